@@ -1,0 +1,131 @@
+import type { IPv4, IPv6 } from "ipaddr.js";
+import type { Refusal } from "./refusal.ts";
+import type { Origin, Target } from "./target.ts";
+
+export type AddressRange = readonly [network: IPv4 | IPv6, prefixLength: number];
+
+/** Where a request may be dialled. */
+export interface AddressPolicy {
+  /** Admitted beyond the public addresses. */
+  readonly ranges: readonly AddressRange[];
+  /** Only `ranges` are admitted, public addresses not: a secret travels in plain text. */
+  readonly confined: boolean;
+}
+
+export interface Endpoint {
+  /** An IPv6 address has no brackets. */
+  readonly host: string;
+  readonly port: number;
+}
+
+/** Paths are absolute. A command runs in `cwd`, the rules file's folder. */
+export type SecretSource =
+  | { readonly env: string }
+  | { readonly file: string }
+  | { readonly command: readonly [string, ...string[]]; readonly cwd: string };
+
+export type CredentialDefinition = {
+  readonly cookies: boolean;
+  readonly placeholders: readonly string[];
+} & (
+  | { readonly type: "bearer"; readonly secret: SecretSource }
+  | { readonly type: "basic"; readonly username: string; readonly secret: SecretSource }
+  | { readonly type: "header"; readonly name: string; readonly prefix: string; readonly secret: SecretSource }
+  | { readonly type: "query"; readonly name: string; readonly secret: SecretSource }
+  | { readonly type: "none" }
+);
+
+export interface AgentDefinition {
+  readonly token: SecretSource | undefined;
+  readonly from: readonly AddressRange[];
+}
+
+/** Sizes are in bytes and times in milliseconds. */
+export interface Limits {
+  readonly requestHead: number;
+  readonly responseHead: number;
+  /** For an agent to log in, finish a handshake or finish a request head. */
+  readonly handshakeTimeout: number;
+  readonly connectTimeout: number;
+  readonly responseTimeout: number;
+  readonly silenceTimeout: number;
+  readonly keptBody: number;
+  /** One WebSocket message, or one compressed gRPC message, from an origin whose answers are masked. */
+  readonly message: number;
+  readonly agentMemory: number;
+  readonly processMemory: number;
+  /** Also bounds an agent's open exchanges. */
+  readonly agentConnections: number;
+  readonly anonymousConnections: number;
+  readonly refusalsPerSecond: number;
+  readonly jarCookies: number;
+  readonly cookieSize: number;
+}
+
+export interface DnsSettings {
+  /** As `dns.Resolver.setServers` takes them. Empty: the system's resolver. */
+  readonly servers: readonly string[];
+  /** By canonical host name. */
+  readonly hosts: ReadonlyMap<string, readonly string[]>;
+}
+
+export interface UpstreamProxy {
+  readonly origin: Origin;
+  /** A `basic` or `bearer` record that no rule uses. */
+  readonly credential: string | undefined;
+  readonly resolve: "local" | "proxy";
+  /** Whether `except` sends this origin directly. */
+  bypasses(origin: Origin): boolean;
+}
+
+export interface Rule {
+  readonly id: string;
+  /** Whether the rule has `redirects`. */
+  readonly followsRedirects: boolean;
+}
+
+/** One rules file, compiled. It never changes: a reload makes another. */
+export interface Snapshot {
+  /** SHA-256 of `recorded`, in hex. */
+  readonly hash: string;
+  /** What the audit log keeps: plain JSON that decides the same again, with no secret and no secret's source. */
+  readonly recorded: unknown;
+  readonly listen: Endpoint;
+  readonly agents: ReadonlyMap<string, AgentDefinition>;
+  readonly credentials: ReadonlyMap<string, CredentialDefinition>;
+  readonly dns: DnsSettings;
+  /** `ca` holds absolute paths of PEM files. */
+  readonly upstream: { readonly ca: readonly string[]; readonly proxy: UpstreamProxy | undefined };
+  readonly limits: Limits;
+}
+
+/** All that a decision may depend on, beside the snapshot. */
+export interface Facts {
+  readonly agent: string;
+  /** `CONNECT`, with an empty path, asks to relay a tunnel unopened. */
+  readonly method: string;
+  readonly target: Target;
+  /** Other methods that a header or query parameter asks the server to act on, in upper case. */
+  readonly overrides?: readonly string[] | undefined;
+  /** The value of `Postern-Credential`. */
+  readonly pick?: string | undefined;
+  /** For a redirect: its `Location` holds a secret. */
+  readonly secretInLocation?: boolean | undefined;
+}
+
+/** All that a request may do, fixed when it is decided. A reload cannot change it. */
+export interface Grant {
+  /** On a redirect, still the rule that the agent's own request matched. */
+  readonly rule: Rule;
+  readonly method: string;
+  readonly target: Target;
+  /** The record's name. Once a redirect has dropped it, no later hop has one. */
+  readonly credential: string | undefined;
+  /** Whether the caller's own credentials pass. Dropped by a redirect like `credential`. */
+  readonly callerAuth: boolean;
+  readonly addresses: AddressPolicy;
+  /** How many redirects led here. */
+  readonly redirects: number;
+}
+
+export type Verdict = { readonly allow: Grant } | { readonly refuse: Refusal };
