@@ -1,0 +1,44 @@
+import { chmodSync, mkdirSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { orStateError, StateError } from "./errors.ts";
+import { createOnce } from "./files.ts";
+
+/** Absolute paths. */
+export interface StateFolder {
+  readonly path: string;
+  /** Public only: this is what a container gets. */
+  readonly certs: string;
+  readonly keys: string;
+  readonly audit: string;
+}
+
+const LAYOUT_VERSION = "1";
+
+/** Where the parts of a state folder are, whether or not it exists. */
+export function layoutOf(path: string): StateFolder {
+  const root = resolve(path);
+  return { path: root, certs: join(root, "certs"), keys: join(root, "keys"), audit: join(root, "audit") };
+}
+
+/** Creates what is missing of the folder. Keys and certificates are made by whoever first loads them. */
+export function openStateFolder(path: string): StateFolder {
+  const folder = layoutOf(path);
+  orStateError(`cannot use ${folder.path} as the state folder; choose another with --state`, () => {
+    mkdirSync(folder.path, { recursive: true });
+    ensureFolder(folder.certs, 0o755);
+    ensureFolder(folder.keys, 0o700);
+    ensureFolder(folder.audit, 0o700);
+  });
+  const versionFile = join(folder.keys, "version");
+  if (createOnce(versionFile, () => `${LAYOUT_VERSION}\n`).trim() !== LAYOUT_VERSION) {
+    throw new StateError(
+      `${versionFile} does not say ${LAYOUT_VERSION}, the only layout that this Postern reads; upgrade Postern, or choose another folder with --state`,
+    );
+  }
+  return folder;
+}
+
+function ensureFolder(path: string, mode: number): void {
+  mkdirSync(path, { recursive: true, mode });
+  if ((statSync(path).mode & 0o777) !== mode) chmodSync(path, mode);
+}
