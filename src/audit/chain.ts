@@ -19,7 +19,7 @@ import {
 import { surveyFolder } from "./survey.ts";
 
 const DAY = 86_400_000;
-const IDLE_MS = 1000;
+const LOOK_EVERY_MS = 500;
 const NOTHING = Buffer.alloc(0);
 
 export interface AuditSettings {
@@ -131,10 +131,10 @@ export function openChain({ folder, signingKey, settings, onError }: ChainOption
     survey.retire();
   }
 
-  function needsNewFile(now: number): boolean {
+  function needsNewFile(now: number, growing: boolean): boolean {
     const { maxFileSize, retention } = settings();
-    if (file.number === 0 || file.size >= maxFileSize) return true;
-    if (Math.abs(now - lastLookedAt) < IDLE_MS) return false;
+    if (file.number === 0 || (growing && file.size >= maxFileSize)) return true;
+    if (Math.abs(now - lastLookedAt) < LOOK_EVERY_MS) return false;
     lastLookedAt = now;
     // Records written to a file that was deleted or gzipped would be lost without a word.
     if (fstatSync(file.fd).nlink === 0) return true;
@@ -163,7 +163,7 @@ export function openChain({ folder, signingKey, settings, onError }: ChainOption
 
   function append(entries: readonly Entry[]): void {
     const now = Date.now();
-    beforeWriting(() => needsNewFile(now) && startFile(now));
+    beforeWriting(() => needsNewFile(now, entries.length > 0) && startFile(now));
     if (entries.length === 0) return;
     const start = { ...position };
     let text = "";

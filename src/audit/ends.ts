@@ -36,7 +36,7 @@ export function lastLines(path: string, size: number): string[] {
       const start = Math.max(0, size - length);
       const lines = wholeLines(unpacked?.subarray(start) ?? readAt(fd, start, size - start)).slice(start > 0 ? 1 : 0);
       const signed = lines.findLastIndex(isSigned);
-      if (signed >= 0) return lines.slice(signed);
+      if (signed >= 0) return lines.slice(signed).filter(Boolean);
       if (start === 0) break;
     }
     return [];

@@ -47,13 +47,19 @@ interface Queued extends Entry {
   readonly code: RefusalCode | undefined;
 }
 
+/** The one promise shared by all who wait for the next write. */
+interface Batch {
+  readonly written: Promise<void>;
+  settle(refusal?: Refused): void;
+}
+
 export function openAuditLog(options: AuditLogOptions): AuditLog {
   const chain = openChain({ ...options, settings: options.settings ?? (() => DEFAULT_SETTINGS) });
   const tally = createTally();
   /** Exchanges whose `begin` was rejected. */
   const turnedAway = new Set<string>();
   let queue: Queued[] = [];
-  let batch: Promise<void> | undefined;
+  let batch: Batch | undefined;
   let lazy: NodeJS.Timeout | undefined;
   let failure: Error | undefined;
   let lostOutcomes = 0;
@@ -70,11 +76,12 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
     failure = error;
   }
 
-  /** Writes the queue, and tells whether all of it was written. */
-  function flush(): boolean {
+  function flush(): void {
     const entries = queue;
+    const waiting = batch;
     let written = 0;
     queue = [];
+    batch = undefined;
     try {
       // A full disk is tried with one entry, so that each try does not hash the whole backlog.
       if (failure && entries.length > 1) {
@@ -83,11 +90,11 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
       }
       chain.append(written ? entries.slice(written) : entries);
       if (entries.length > 0) failure = undefined;
-      return true;
+      waiting?.settle();
     } catch (error) {
       fail(error as Error);
       salvage(entries, written + (error instanceof WriteFailure ? error.kept : 0));
-      return false;
+      waiting?.settle(unavailable((error as Error).message));
     }
   }
 
@@ -107,26 +114,21 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
   function writeSoon(entry: Queued): Promise<void> {
     if (closing) return Promise.reject(unavailable("the audit log is closed"));
     queue.push(entry);
-    batch ??= new Promise((resolve, reject) => {
-      setImmediate(() => {
-        batch = undefined;
-        if (flush()) resolve();
-        else reject(unavailable(failure?.message));
-      });
-    });
-    return batch;
+    if (!batch) {
+      batch = newBatch();
+      setImmediate(() => batch && flush());
+    }
+    return batch.written;
   }
 
   function writeLater(): void {
     lazy ??= setTimeout(() => {
       lazy = undefined;
-      // A waiting batch must learn the fate of its own records, so it writes them itself.
-      if (!batch && !failure && !closing && queue.length > 0) flush();
+      if (!failure && !closing && queue.length > 0) flush();
     }, LAZY_MS);
   }
 
-  async function settle(final?: true): Promise<void> {
-    if (batch) await batch.catch(() => undefined);
+  async function seal(final?: true): Promise<void> {
     if (failure) flush();
     // Counts go on adding up in place until there is room for them.
     if (!failure || queue.length === 0) {
@@ -134,8 +136,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
       if (lostOutcomes > 0) keep(`{"lost":${JSON.stringify({ time: Date.now(), outcomes: lostOutcomes })}`);
       lostOutcomes = 0;
     }
-    // A request may have begun another batch in the meantime.
-    if (!batch) flush();
+    flush();
     let checkpoint: Checkpoint | undefined;
     try {
       checkpoint = chain.sign(final);
@@ -147,7 +148,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
   }
 
   function tick(): void {
-    announcing ??= settle().finally(() => {
+    announcing ??= seal().finally(() => {
       announcing = undefined;
     });
   }
@@ -155,8 +156,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
   async function shutDown(): Promise<void> {
     clearInterval(ticker);
     clearTimeout(lazy);
-    await announcing;
-    await settle(true);
+    await Promise.all([announcing, seal(true)]);
     chain.close();
   }
 
@@ -192,7 +192,15 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
   };
 }
 
-function unavailable(reason: string | undefined): Refused {
+function newBatch(): Batch {
+  let settle!: Batch["settle"];
+  const written = new Promise<void>((resolve, reject) => {
+    settle = (refusal) => (refusal ? reject(refusal) : resolve());
+  });
+  return { written, settle };
+}
+
+function unavailable(reason: string): Refused {
   return new Refused(
     "audit_unavailable",
     "Nothing was sent, because it could not be recorded. Tell the operator.",

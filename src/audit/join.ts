@@ -1,0 +1,97 @@
+import type { Decision, Intent, Outcome } from "./entries.ts";
+import type { Recorded, RecordedRules } from "./exchange.ts";
+import { admitsEnded, admitsIntent, type Filter } from "./filter.ts";
+import type { LogRecord, RefusalCount } from "./format.ts";
+
+/** An open exchange holds back this many later ones. Then it loses its place, and comes when it ends. */
+export const ORDER_WINDOW = 20_000;
+const LATEST_TIME = 8.64e15;
+
+/** Joins one chain's records into exchanges, in the order in which they began. */
+export interface Joiner {
+  /** Tells whether the record was well formed. `place` names it, for a record that has no id. */
+  add(record: LogRecord, place: () => string): boolean;
+  /** `ordered`: as far as the first open one. `ended`: all that have ended. `all`: the open ones too. */
+  take(which: "ordered" | "ended" | "all"): Recorded[];
+}
+
+export function createJoiner(filter: Filter): Joiner {
+  const snapshots = new Map<number | undefined, RecordedRules>();
+  const open = new Map<string, Recorded>();
+  const overtaken = new Set<Recorded>();
+  const line: Recorded[] = [];
+  let ready: Recorded[] = [];
+
+  function add(record: LogRecord, place: () => string): boolean {
+    if (!isWellFormed(record)) return false;
+    const { header, snapshot, intent, hop, outcome, refusals, rules } = record;
+    if (header) snapshots.clear();
+    if (snapshot) snapshots.set(snapshot.index, snapshot);
+    if (hop) open.get(hop.id)?.hops.push({ hop, rules: snapshots.get(rules) });
+    if (refusals) begin(counted(refusals, place()));
+    if (intent) begin({ intent, rules: snapshots.get(rules), hops: [], outcome });
+    else if (outcome) end(outcome);
+    return true;
+  }
+
+  function begin(exchange: Recorded): void {
+    if (!admitsIntent(filter, exchange.intent)) return;
+    line.push(exchange);
+    if (!exchange.outcome) open.set(exchange.intent.id, exchange);
+  }
+
+  function end(outcome: Outcome): void {
+    const exchange = open.get(outcome.id);
+    if (!exchange) return;
+    open.delete(outcome.id);
+    exchange.outcome = outcome;
+    if (overtaken.size > 0 && overtaken.delete(exchange)) ready.push(exchange);
+  }
+
+  function take(which: "ordered" | "ended" | "all"): Recorded[] {
+    if (which === "all") for (const exchange of overtaken) ready.push(exchange);
+    let taken = 0;
+    for (const exchange of line) {
+      if (exchange.outcome || which === "all") ready.push(exchange);
+      else if (which === "ended" || line.length - taken > ORDER_WINDOW) overtaken.add(exchange);
+      else break;
+      taken++;
+    }
+    line.splice(0, taken);
+    const admitted = ready.filter((exchange) => admitsEnded(filter, exchange));
+    ready = [];
+    return admitted;
+  }
+
+  return { add, take };
+}
+
+function counted({ time, until, agent, client, code, count }: RefusalCount, id: string): Recorded {
+  const intent = { id, time, agent, client, verdict: "deny", code, undecided: true } as Intent;
+  const reason = `${count} refused, and logged only as a count`;
+  const outcome = { id, calls: [], outcome: "refused", reason, durationMs: until - time } as Partial<Outcome>;
+  return { intent, rules: undefined, hops: [], outcome: outcome as Outcome, count };
+}
+
+// A log may be damaged or forged. This checks what readers compute with; the rest is only ever printed.
+function isWellFormed({ intent, hop, outcome, refusals }: LogRecord): boolean {
+  return (
+    (!intent || (isDecision(intent) && isTime(intent.time) && isText(intent.agent) && isText(intent.session))) &&
+    (!hop || isDecision(hop)) &&
+    (!outcome || Array.isArray(outcome.calls)) &&
+    (!refusals || (isTime(refusals.time) && typeof refusals.count === "number"))
+  );
+}
+
+function isDecision({ id, method, url, pick, overrides }: Decision & { id: string }): boolean {
+  const hasOverrides = overrides === undefined || (Array.isArray(overrides) && overrides.every(isText));
+  return typeof id === "string" && isText(method) && isText(url) && isText(pick) && hasOverrides;
+}
+
+function isText(value: unknown): boolean {
+  return value === undefined || typeof value === "string";
+}
+
+function isTime(value: unknown): boolean {
+  return typeof value === "number" && value >= 0 && value < LATEST_TIME;
+}
