@@ -1,6 +1,8 @@
 import type { IPv4, IPv6 } from "ipaddr.js";
+import type { OriginIndex, OriginPattern } from "./origins.ts";
+import type { PathMatcher } from "./paths.ts";
 import type { Refusal } from "./refusal.ts";
-import type { Origin, Target } from "./target.ts";
+import type { Origin, Target, UrlScheme } from "./target.ts";
 
 export type AddressRange = readonly [network: IPv4 | IPv6, prefixLength: number];
 
@@ -78,10 +80,38 @@ export interface UpstreamProxy {
   bypasses(origin: Origin): boolean;
 }
 
-export interface Rule {
+/** What a rule or a `deny` entry matches. A part that is absent matches everything. */
+export interface Scope {
   readonly id: string;
+  readonly origins: readonly OriginPattern[] | undefined;
+  readonly agents: ReadonlySet<string> | undefined;
+  readonly methods: ReadonlySet<string> | undefined;
+  readonly paths: readonly string[] | undefined;
+  readonly matchesPath: PathMatcher | undefined;
+}
+
+export interface Rule extends Scope {
+  readonly origins: readonly OriginPattern[];
+  /** The names of the records that a request may pick from. The first is the default. */
+  readonly credentials: readonly string[];
+  readonly carriesSecret: boolean;
+  readonly callerAuth: boolean;
+  readonly intercept: boolean;
+  readonly addresses: Readonly<Record<UrlScheme, AddressPolicy>>;
   /** Whether the rule has `redirects`. */
   readonly followsRedirects: boolean;
+  /** `origins` holds the text of each pattern. */
+  readonly redirects:
+    | { readonly origins: ReadonlySet<string>; readonly addresses: AddressPolicy; readonly max: number }
+    | undefined;
+}
+
+/** The rules and `deny` entries: in the file's order, and by origin. */
+export interface Policy {
+  readonly rules: readonly Rule[];
+  readonly deny: readonly Scope[];
+  readonly rulesAt: OriginIndex<Rule>;
+  readonly denyAt: OriginIndex<Scope>;
 }
 
 /** One rules file, compiled. It never changes: a reload makes another. */
@@ -90,6 +120,7 @@ export interface Snapshot {
   readonly hash: string;
   /** What the audit log keeps: plain JSON that decides the same again, with no secret and no secret's source. */
   readonly recorded: unknown;
+  readonly policy: Policy;
   readonly listen: Endpoint;
   readonly agents: ReadonlyMap<string, AgentDefinition>;
   readonly credentials: ReadonlyMap<string, CredentialDefinition>;
@@ -126,6 +157,8 @@ export interface Grant {
   readonly addresses: AddressPolicy;
   /** How many redirects led here. */
   readonly redirects: number;
+  /** On a redirect, the origin of the agent's own request. */
+  readonly home?: Origin;
 }
 
 export type Verdict = { readonly allow: Grant } | { readonly refuse: Refusal };

@@ -1,0 +1,134 @@
+import { isIP } from "node:net";
+import * as z from "zod";
+import { credential, secretSource } from "./credential-schema.ts";
+import { formatEndpoint, parseEndpoint } from "./endpoint.ts";
+import { addressRange, filePath, method, name, oneOrMore, originPattern, parsed, pathGlob } from "./fields.ts";
+import { limits } from "./limits.ts";
+import { parseOriginPattern } from "./origins.ts";
+import { type Origin, parseOrigin, parseTarget } from "./target.ts";
+
+const ID_FAULT = "is not an id. Use up to 300 printable ASCII characters.";
+const MAX_FAULT = "is not a whole number from 1 to 20. Write it like 5.";
+
+const origins = oneOrMore(originPattern).meta({ id: "origins", description: "Origins. A host may start with `*.`." });
+const addresses = oneOrMore(addressRange).meta({ id: "addresses", description: "IP addresses or CIDR ranges." });
+
+const scope = {
+  id: z
+    .string()
+    .regex(/^[ -~]{1,300}$/, ID_FAULT)
+    .optional()
+    .describe("Names this entry in the log."),
+  agents: oneOrMore(z.string()).optional().describe('The agents that it applies to. Default, or "*": all.'),
+  methods: oneOrMore(method).optional().describe("Default: all."),
+  paths: oneOrMore(pathGlob).optional().describe("Globs: * within a segment, ** across segments. Default: all."),
+};
+
+export const rule = z.strictObject({
+  origin: origins,
+  ...scope,
+  credential: oneOrMore(z.string()).optional().describe("The record to add. Postern-Credential picks from a list."),
+  callerAuth: z.literal("keep").optional().describe("Lets the caller's own credentials and cookies through."),
+  addresses: addresses.optional().describe("Ranges admitted beyond the public addresses."),
+  redirects: z
+    .strictObject({
+      origins: origins.optional(),
+      addresses: addresses.optional(),
+      max: z.int(MAX_FAULT).min(1, MAX_FAULT).max(20, MAX_FAULT).default(5),
+    })
+    .optional()
+    .describe("Follow redirects: on the same origin, and without the credential to these origins."),
+  intercept: z.boolean().optional().describe("false relays the TLS tunnel unopened."),
+});
+
+export const denial = z.strictObject({ origin: origins.optional(), ...scope });
+
+const short = originPattern.transform((pattern) => ({ origin: [pattern] }));
+
+const agent = z.strictObject({
+  token: secretSource.optional().describe("A fixed token, beside those from `postern env`."),
+  from: addresses.optional().describe("Callers from these addresses need no token."),
+});
+
+const dnsServer = parsed((text) => {
+  const endpoint = isIP(text) ? { host: text, port: 53 } : parseEndpoint(text);
+  return endpoint?.port && isIP(endpoint.host) ? formatEndpoint(endpoint) : undefined;
+}, "is not a DNS server's address. Write it like 10.0.0.2 or 127.0.0.1:5353.");
+
+const hostName = parsed((text) => {
+  const host = text.includes(":") ? undefined : parseOrigin("https", text)?.host;
+  return host && !isIP(host) ? host : undefined;
+}, "is not a host name. Write it like api.example.test, with no scheme, port or wildcard.");
+
+const ipAddress = parsed((text) => (isIP(text) ? text : undefined), "is not an IP address. Write it like 127.0.0.1.");
+
+const proxyUrl = parsed(
+  (text): Origin | undefined => {
+    const target = parseTarget(text);
+    return target?.path === "/" ? target.origin : undefined;
+  },
+  (text) =>
+    text.includes("@")
+      ? 'has a login in it. Remove it, and name a basic credential under "credential".'
+      : "is not a proxy's URL. Write it like http://proxy.corp.example:3128.",
+);
+
+/** As in `NO_PROXY`, a host with no scheme and no port stands for all of them. */
+const exception = parsed((text) => {
+  const pattern = parseOriginPattern(text);
+  if (!pattern) return undefined;
+  return { pattern, anyPort: !/:\/\/|:\d+\/?$/.test(text) };
+}, 'is not a host or an origin. Write it like wiki.corp.example or "*.corp.example".');
+
+const upstream = z.strictObject({
+  ca: oneOrMore(filePath).optional().describe("PEM files, trusted beside the default roots."),
+  proxy: z
+    .strictObject({
+      url: proxyUrl,
+      credential: z.string().optional().describe("A basic or bearer record that no rule uses."),
+      except: z.array(exception).default([]).describe("Hosts or origins that are dialled directly."),
+      resolve: z.enum(["local", "proxy"]).default("local").describe("Who resolves names. Only local checks addresses."),
+    })
+    .optional(),
+});
+
+const dns = z.strictObject({
+  servers: oneOrMore(dnsServer).optional().describe("Default: the system's resolver."),
+  hosts: z.record(hostName, oneOrMore(ipAddress)).optional().describe("Fixed answers, checked like any other."),
+});
+
+/** The one description of a rules file. A section whose entries are all commented out is null. */
+export const rulesFile = z
+  .strictObject({
+    version: z.literal(1),
+    listen: parsed(parseEndpoint, "is not HOST:PORT. Write it like 127.0.0.1:8877.").prefault("127.0.0.1:8877"),
+    agents: z
+      .record(name, agent.nullable())
+      .nullish()
+      .describe('Who may use the proxy. Default: one agent, "default".'),
+    credentials: z.record(name, credential).nullish().describe("The records that rules add to requests."),
+    rules: z
+      .array(z.union([rule, short]))
+      .nullish()
+      .describe("What is allowed. The first that matches applies."),
+    deny: z
+      .array(z.union([denial, short]))
+      .nullish()
+      .describe("What is refused whatever the rules say."),
+    upstream: upstream.nullish(),
+    dns: dns.nullish(),
+    limits: limits.nullish(),
+  })
+  .meta({ title: "Postern rules" });
+
+export type RuleEntry = z.output<typeof rule>;
+export type DenyEntry = z.output<typeof denial>;
+export type RulesFile = Omit<z.output<typeof rulesFile>, "rules" | "deny"> & {
+  readonly rules?: readonly RuleEntry[] | null | undefined;
+  readonly deny?: readonly DenyEntry[] | null | undefined;
+};
+
+/** For editors: what `rules/schema.json` holds. */
+export function jsonSchema(): object {
+  return z.toJSONSchema(rulesFile, { io: "input", target: "draft-7" });
+}
