@@ -5,7 +5,7 @@ import { createOnce } from "../state/files.ts";
 import type { StateFolder } from "../state/folder.ts";
 import { privatePem } from "../state/keys.ts";
 import { type Authority, createAuthority } from "./certificates.ts";
-import { publishTrust } from "./trust.ts";
+import { publishClientFiles } from "./client-files.ts";
 
 export type { Authority };
 
@@ -24,7 +24,7 @@ export function loadAuthority(folder: StateFolder): Authority {
   if (Date.parse(validTo) <= Date.now()) {
     throw new StateError(`the CA in ${path} expired on ${validTo}; delete the file to make a new CA`);
   }
-  publishTrust(folder.certs, authority.certificate.toString());
+  publishClientFiles(folder.certs, authority.certificate.toString());
   return authority;
 }
 

@@ -24,7 +24,7 @@ export function layoutOf(path: string): StateFolder {
 export function openStateFolder(path: string): StateFolder {
   const folder = layoutOf(path);
   orStateError(`cannot use ${folder.path} as the state folder; choose another with --state`, () => {
-    mkdirSync(folder.path, { recursive: true });
+    mkdirSync(folder.path, { recursive: true, mode: 0o755 });
     ensureFolder(folder.certs, 0o755);
     ensureFolder(folder.keys, 0o700);
     ensureFolder(folder.audit, 0o700);

@@ -54,7 +54,8 @@ export async function stop(child, signal = "SIGKILL") {
 /** Runs a program to its end: `{ status, stdout, stderr }`. */
 export async function run(program, args, options = {}) {
   const child = launch(program, args, options);
-  child.stdin.end(options.input);
+  // A program may end without reading its input.
+  child.stdin.on("error", () => {}).end(options.input);
   const [stdout, stderr, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
   return { status, stdout, stderr };
 }

@@ -1,8 +1,19 @@
+import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import tls from "node:tls";
 import { publish } from "../state/files.ts";
 import * as der from "./der.ts";
+
+/** Names in `certs/`. */
+export const CLIENT_FILES = {
+  ca: "ca.pem",
+  bundle: "bundle.pem",
+  javaTrustStore: "truststore.p12",
+  nodePreload: "node-fetch.cjs",
+  /** It has to spell out the bundle's path, so there is one for each place at which `certs/` is seen. */
+  wgetrc: (certsAt: string): string => `wgetrc-${createHash("sha256").update(certsAt).digest("hex").slice(0, 8)}`,
+} as const;
 
 // Debian and Alpine, Red Hat, SUSE, then macOS and the BSDs. `SSL_CERT_FILE` is not asked: it may name our own bundle.
 const SYSTEM_BUNDLES = [
@@ -21,13 +32,19 @@ const OID = {
   anyExtendedKeyUsage: "2.5.29.37.0",
 } as const;
 
-/** Writes the CA into `certs` in each form that clients read. */
-export function publishTrust(certs: string, caPem: string): void {
+/** Writes into `certs` the CA, in each form that clients read, and the preload for Node. */
+export function publishClientFiles(certs: string, caPem: string): void {
   // The public roots are for tunnels that are relayed unopened.
   const bundle = `${systemRoots().trimEnd()}\n${caPem}`;
-  publish(join(certs, "ca.pem"), caPem);
-  publish(join(certs, "bundle.pem"), bundle);
-  publish(join(certs, "truststore.p12"), javaTrustStore(bundle));
+  publish(join(certs, CLIENT_FILES.ca), caPem);
+  publish(join(certs, CLIENT_FILES.bundle), bundle);
+  publish(join(certs, CLIENT_FILES.javaTrustStore), javaTrustStore(bundle));
+  publish(join(certs, CLIENT_FILES.nodePreload), readFileSync(new URL("../../assets/node-fetch.cjs", import.meta.url)));
+}
+
+/** Built on GnuTLS, as Debian's is, wget takes a CA from no variable: only from a file of settings. */
+export function publishWgetrc(certs: string, certsAt: string): void {
+  publish(join(certs, CLIENT_FILES.wgetrc(certsAt)), `ca_certificate = ${join(certsAt, CLIENT_FILES.bundle)}\n`);
 }
 
 function systemRoots(): string {
