@@ -1,0 +1,58 @@
+import { STATUS_CODES } from "node:http";
+import { describeExchange, type Exchange, type Leg, type Recorded } from "../exchange.ts";
+import { safeJson } from "../text.ts";
+
+const VERSIONS: Record<string, string> = { "http/1.1": "HTTP/1.1", h2: "HTTP/2", websocket: "HTTP/1.1" };
+
+/** HAR 1.2, with an entry for each request and hop that has a URL. */
+export async function* toHar(batches: AsyncIterable<Recorded[]>, version: string): AsyncGenerator<string> {
+  yield `{"log":{"version":"1.2","creator":${JSON.stringify({ name: "Postern", version })},"entries":[`;
+  let separator = "\n";
+  for await (const batch of batches) {
+    const entries = batch.flatMap((recorded) => entriesOf(describeExchange(recorded)));
+    if (entries.length === 0) continue;
+    yield separator + entries.map(safeJson).join(",\n");
+    separator = ",\n";
+  }
+  yield "\n]}}\n";
+}
+
+function entriesOf(exchange: Exchange): object[] {
+  const legs: Leg[] = [exchange, ...exchange.hops];
+  return legs.flatMap((leg, index) => (leg.url === null ? [] : entry(exchange, leg, leg.url, legs[index + 1])));
+}
+
+/** Sizes and times are known only for the whole exchange: the upload goes with its first entry, the rest with its last. */
+function entry(exchange: Exchange, leg: Leg, url: string, next: Leg | undefined): object {
+  const isFirst = leg === exchange;
+  const status = (next ? (isFirst ? exchange.firstStatus : leg.status) : exchange.status) ?? 0;
+  const time = next ? 0 : (exchange.durationMs ?? 0);
+  const size = next ? 0 : (exchange.bytesDown ?? 0);
+  const message = { httpVersion: VERSIONS[leg.protocol ?? ""] ?? "", cookies: [], headers: [], headersSize: -1 };
+  const query = new URLSearchParams(/\?([^#]*)/.exec(url)?.[1]);
+  const { id, agent, session, outcome } = exchange;
+  const { verdict, code, rule, credential, sent } = leg;
+  return {
+    startedDateTime: exchange.time,
+    time,
+    request: {
+      method: leg.method ?? "",
+      url,
+      ...message,
+      queryString: [...query].map(([name, value]) => ({ name, value })),
+      bodySize: isFirst ? (exchange.bytesUp ?? -1) : -1,
+    },
+    response: {
+      status,
+      statusText: STATUS_CODES[status] ?? "",
+      ...message,
+      content: { size, mimeType: "x-unknown" },
+      redirectURL: status >= 300 && status < 400 ? (next?.url ?? "") : "",
+      bodySize: size,
+    },
+    cache: {},
+    timings: { send: 0, wait: time, receive: 0 },
+    serverIPAddress: leg.address ?? undefined,
+    _postern: { id, agent, session, verdict, code, rule, credential, sent, outcome },
+  };
+}

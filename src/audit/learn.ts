@@ -1,0 +1,84 @@
+import { parseTarget, type Target } from "../rules/target.ts";
+import type { Intent } from "./entries.ts";
+import { codeOf, type Recorded } from "./exchange.ts";
+
+/** More than anyone would review, and a bound on what an agent can make this hold. */
+const MAX_REQUESTS = 10_000;
+/** Printable ASCII with no `*`, which a rule would take as a wildcard. */
+const LITERAL_PATH = /^\/[!-)+-~]{0,2047}$/;
+
+/** A rule that admits exactly the methods and paths that were refused. */
+export interface Proposal {
+  readonly origin: string;
+  readonly agent: string;
+  readonly methods: readonly string[];
+  /** How often each was refused. */
+  readonly paths: ReadonlyMap<string, number>;
+}
+
+export interface Lesson {
+  readonly proposals: readonly Proposal[];
+  /** How many refusals were left out, for each reason. */
+  readonly skipped: ReadonlyMap<string, number>;
+}
+
+interface Wanted {
+  readonly origin: string;
+  readonly agent: string;
+  readonly path: string;
+  readonly methods: Set<string>;
+  count: number;
+}
+
+/** Only a request that no rule matched is learned from: every other refusal is something that the operator chose. */
+export async function learn(batches: AsyncIterable<Recorded[]>, isPrivate: (host: string) => boolean): Promise<Lesson> {
+  const wanted = new Map<string, Wanted>();
+  const skipped = new Map<string, number>();
+
+  /** Gives the reason if the request is left out. */
+  function want({ agent, method, url, overrides = [], masked, pick }: Intent): string | undefined {
+    const target = parseTarget(url ?? "");
+    if (agent === undefined || method === undefined || !target) return "logged only as a count";
+    if (masked) return "a secret was in the request";
+    if (pick !== undefined) return "asked for a credential";
+    if (method === "CONNECT") return "a tunnel that Postern would not open";
+    if (isPrivate(target.origin.host)) return "a private address";
+    const path = pathOf(target);
+    if (!LITERAL_PATH.test(path)) return "a rule cannot name the path exactly";
+    const key = `${agent} ${target.origin.text} ${path}`;
+    if (wanted.size >= MAX_REQUESTS && !wanted.has(key)) return `past the first ${MAX_REQUESTS} paths`;
+    const entry = wanted.get(key) ?? { origin: target.origin.text, agent, path, methods: new Set(), count: 0 };
+    for (const name of [method, ...overrides]) entry.methods.add(name);
+    entry.count++;
+    wanted.set(key, entry);
+    return undefined;
+  }
+
+  for await (const batch of batches) {
+    for (const exchange of batch) {
+      const code = codeOf(exchange);
+      if (exchange.intent.verdict === "allow" && code !== "address_denied" && code !== "redirect_denied") continue;
+      const reason = code === "no_rule" ? want(exchange.intent) : `refused as ${code}`;
+      if (reason) skipped.set(reason, (skipped.get(reason) ?? 0) + (exchange.count ?? 1));
+    }
+  }
+  return { proposals: propose([...wanted.values()]), skipped };
+}
+
+/** Paths share a rule only when they want the same methods, or the rule would admit pairs that nobody asked for. */
+function propose(wanted: readonly Wanted[]): Proposal[] {
+  const proposals = new Map<string, Proposal & { paths: Map<string, number> }>();
+  const sorted = wanted.toSorted((a, b) => a.origin.localeCompare(b.origin) || a.path.localeCompare(b.path));
+  for (const { origin, agent, path, count, ...entry } of sorted) {
+    const methods = [...entry.methods].sort();
+    const key = `${agent} ${origin} ${methods}`;
+    const proposal = proposals.get(key) ?? { origin, agent, methods, paths: new Map() };
+    proposal.paths.set(path, count);
+    proposals.set(key, proposal);
+  }
+  return [...proposals.values()];
+}
+
+function pathOf({ path }: Target): string {
+  return path.split("?", 1)[0] ?? "";
+}

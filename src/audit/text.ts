@@ -1,0 +1,16 @@
+const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
+
+/** Spells out control, bidirectional and invisible characters as JSON would, so that they cannot act or hide. */
+export function escapeControls(text: string): string {
+  return text.replace(UNSEEN, (found) =>
+    found
+      .split("")
+      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+      .join(""),
+  );
+}
+
+/** JSON that is also safe on a terminal: `JSON.stringify` leaves C1 controls and bidirectional marks as they are. */
+export function safeJson(value: unknown): string {
+  return escapeControls(JSON.stringify(value));
+}
