@@ -24,6 +24,11 @@ export function isGzipped(path: string): boolean {
   return path.endsWith(".gz");
 }
 
+/** Files that look like logs but are not named like one, and so are not read. */
+export function listStrays(folder: string): string[] {
+  return readdirSync(folder).filter((name) => name.includes(".jsonl") && !FILE_NAME.test(name));
+}
+
 /** Each chain's files in order. While gzip is at work a file is there twice, and the plain one is whole. */
 export function listChains(folder: string): Map<string, LogFile[]> {
   const chains = new Map<string, LogFile[]>();

@@ -5,6 +5,8 @@ import type { LogRecord, RefusalCount } from "./format.ts";
 
 /** An open exchange holds back this many later ones. Then it loses its place, and comes when it ends. */
 export const ORDER_WINDOW = 20_000;
+/** Fewer are held back if their URLs are long. */
+const ORDER_WINDOW_TEXT = 16 * 1024 * 1024;
 const LATEST_TIME = 8.64e15;
 
 /** Joins one chain's records into exchanges, in the order in which they began. */
@@ -20,6 +22,7 @@ export function createJoiner(filter: Filter): Joiner {
   const open = new Map<string, Recorded>();
   const overtaken = new Set<Recorded>();
   const line: Recorded[] = [];
+  let textInLine = 0;
   let ready: Recorded[] = [];
 
   function add(record: LogRecord, place: () => string): boolean {
@@ -37,6 +40,7 @@ export function createJoiner(filter: Filter): Joiner {
   function begin(exchange: Recorded): void {
     if (!admitsIntent(filter, exchange.intent)) return;
     line.push(exchange);
+    textInLine += exchange.intent.url?.length ?? 0;
     if (!exchange.outcome) open.set(exchange.intent.id, exchange);
   }
 
@@ -53,9 +57,11 @@ export function createJoiner(filter: Filter): Joiner {
     let taken = 0;
     for (const exchange of line) {
       if (exchange.outcome || which === "all") ready.push(exchange);
-      else if (which === "ended" || line.length - taken > ORDER_WINDOW) overtaken.add(exchange);
+      else if (which === "ended" || line.length - taken > ORDER_WINDOW || textInLine > ORDER_WINDOW_TEXT)
+        overtaken.add(exchange);
       else break;
       taken++;
+      textInLine -= exchange.intent.url?.length ?? 0;
     }
     line.splice(0, taken);
     const admitted = ready.filter((exchange) => admitsEnded(filter, exchange));

@@ -1,11 +1,11 @@
+import { method as methodName, pathGlob } from "../rules/fields.ts";
 import { parseTarget, type Target } from "../rules/target.ts";
 import type { Intent } from "./entries.ts";
 import { codeOf, type Recorded } from "./exchange.ts";
 
 /** More than anyone would review, and a bound on what an agent can make this hold. */
 const MAX_REQUESTS = 10_000;
-/** Printable ASCII with no `*`, which a rule would take as a wildcard. */
-const LITERAL_PATH = /^\/[!-)+-~]{0,2047}$/;
+const MAX_PATH_LENGTH = 2048;
 
 /** A rule that admits exactly the methods and paths that were refused. */
 export interface Proposal {
@@ -44,11 +44,12 @@ export async function learn(batches: AsyncIterable<Recorded[]>, isPrivate: (host
     if (method === "CONNECT") return "a tunnel that Postern would not open";
     if (isPrivate(target.origin.host)) return "a private address";
     const path = pathOf(target);
-    if (!LITERAL_PATH.test(path)) return "a rule cannot name the path exactly";
+    const methods = [method, ...overrides];
+    if (!canName(path, methods)) return "a rule cannot name it exactly";
     const key = `${agent} ${target.origin.text} ${path}`;
     if (wanted.size >= MAX_REQUESTS && !wanted.has(key)) return `past the first ${MAX_REQUESTS} paths`;
     const entry = wanted.get(key) ?? { origin: target.origin.text, agent, path, methods: new Set(), count: 0 };
-    for (const name of [method, ...overrides]) entry.methods.add(name);
+    for (const name of methods) entry.methods.add(name);
     entry.count++;
     wanted.set(key, entry);
     return undefined;
@@ -80,5 +81,12 @@ function propose(wanted: readonly Wanted[]): Proposal[] {
 }
 
 function pathOf({ path }: Target): string {
-  return path.split("?", 1)[0] ?? "";
+  // A copy, since a slice would keep the whole query in memory.
+  return structuredClone(path.split("?", 1)[0] ?? "");
+}
+
+/** A rule would take a `*` in the path as a wildcard. */
+function canName(path: string, methods: readonly string[]): boolean {
+  if (path.length > MAX_PATH_LENGTH || path.includes("*") || pathGlob.safeParse(path).data !== path) return false;
+  return methods.every((name) => methodName.safeParse(name).data === name);
 }

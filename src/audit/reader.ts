@@ -5,7 +5,7 @@ import type { Filter } from "./filter.ts";
 import type { LogFile } from "./folder.ts";
 import { parseRecord } from "./format.ts";
 import { createJoiner, type Joiner } from "./join.ts";
-import { findLog, type Log, LogError, readHeader, readLines } from "./source.ts";
+import { findLog, type Log, LogError, peekHeader, readLines } from "./source.ts";
 
 const POLL_MS = 200;
 
@@ -61,18 +61,8 @@ export async function* followExchanges(
 }
 
 function newCursor([first]: readonly LogFile[], { filter = {} }: ReadOptions): Cursor {
-  const began = Number(first && claimedHeader(first)?.time) || 0;
+  const began = Number(first && peekHeader(first.path)?.header.time) || 0;
   return { joiner: createJoiner(filter), began, file: 0, offset: 0, line: 0, closed: false };
-}
-
-/** Only a hint for ordering and skipping, so a file that cannot be opened is left for `readChain` to report. */
-function claimedHeader(file: LogFile): { time: number; previousTime?: number | undefined } | undefined {
-  try {
-    return readHeader(file.path)?.header;
-  } catch (error) {
-    if ((error as Error).cause) return undefined;
-    throw error;
-  }
 }
 
 async function* readChain(
@@ -85,7 +75,7 @@ async function* readChain(
     if (file.number < cursor.file) continue;
     if (file.number > cursor.file) Object.assign(cursor, { file: file.number, offset: 0, line: 0 });
     const next = files[index + 1];
-    if (next && (claimedHeader(next)?.previousTime ?? Infinity) < (filter?.since ?? 0)) continue;
+    if (next && (peekHeader(next.path)?.header.previousTime ?? Infinity) < (filter?.since ?? 0)) continue;
     const place = (): string => `${basename(file.path)}:${cursor.line}`;
     try {
       for await (const { lines, end, unfinished } of readLines(file.path, cursor.offset, onBytes)) {

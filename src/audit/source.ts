@@ -2,7 +2,7 @@ import { createReadStream, existsSync, statSync } from "node:fs";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { firstLine } from "./ends.ts";
-import { isGzipped, type LogFile, listChains } from "./folder.ts";
+import { isGzipped, type LogFile, listChains, listStrays } from "./folder.ts";
 import { FORMAT_VERSION, type Header, parseRecord } from "./format.ts";
 
 const CHUNK_SIZE = 64 * 1024;
@@ -14,6 +14,7 @@ export class LogError extends Error {}
 
 export interface Log {
   readonly chains: ReadonlyMap<string, readonly LogFile[]>;
+  readonly strays: readonly string[];
   /** One file was asked for, so the absence of the others means nothing. */
   readonly partial: boolean;
   /** On disk, which is what progress counts. */
@@ -22,21 +23,21 @@ export interface Log {
 
 /** Lists a folder of log files, or one file of any name. A folder that is not there yet is an empty log. */
 export function findLog(path: string): Log {
-  if (!existsSync(path)) return { chains: new Map(), partial: false, size: 0 };
+  if (!existsSync(path)) return { chains: new Map(), strays: [], partial: false, size: 0 };
   const stats = statSync(path);
   if (stats.isDirectory()) {
     const chains = listChains(path);
     const sizes = [...chains.values()].flat().map((file) => statSync(file.path, { throwIfNoEntry: false })?.size ?? 0);
-    return { chains, partial: false, size: sizes.reduce((sum, size) => sum + size, 0) };
+    return { chains, strays: listStrays(path), partial: false, size: sizes.reduce((sum, size) => sum + size, 0) };
   }
   const header = readHeader(path)?.header;
   if (!header) throw new LogError(`${path} is not a Postern audit log: its first line is not a header`);
   const file = { path, chain: header.chain, number: header.file };
-  return { chains: new Map([[file.chain, [file]]]), partial: true, size: stats.size };
+  return { chains: new Map([[file.chain, [file]]]), strays: [], partial: true, size: stats.size };
 }
 
 /** What a file's first line claims, unverified. */
-export function readHeader(path: string): { header: Header; line: string } | undefined {
+function readHeader(path: string): { header: Header; line: string } | undefined {
   let line: string;
   try {
     line = firstLine(path) ?? "";
@@ -48,6 +49,16 @@ export function readHeader(path: string): { header: Header; line: string } | und
     throw new LogError(`${path} is in log format ${header.version}; this Postern reads format ${FORMAT_VERSION}`);
   }
   return header ? { header, line } : undefined;
+}
+
+/** Like `readHeader`, but leaves a file that cannot be opened for `readLines` to report in its turn. */
+export function peekHeader(path: string): ReturnType<typeof readHeader> {
+  try {
+    return readHeader(path);
+  } catch (error) {
+    if ((error as Error).cause) return undefined;
+    throw error;
+  }
 }
 
 export interface Lines {

@@ -1,7 +1,9 @@
+const NOT_PRINTABLE_ASCII = /[^ -~]/;
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 
 /** Spells out control, bidirectional and invisible characters as JSON would, so that they cannot act or hide. */
 export function escapeControls(text: string): string {
+  if (!NOT_PRINTABLE_ASCII.test(text)) return text;
   return text.replace(UNSEEN, (found) =>
     found
       .split("")

@@ -4,7 +4,16 @@ import { CHAIN_START, follow, type Header, isSigned, MAX_UNSIGNED_RECORDS, readS
 import { LogError, readLines } from "./source.ts";
 
 export interface Finding {
-  readonly kind: "tampered" | "missing" | "signer" | "unreadable" | "torn" | "unsigned" | "retired" | "partial";
+  readonly kind:
+    | "tampered"
+    | "missing"
+    | "signer"
+    | "unreadable"
+    | "torn"
+    | "unsigned"
+    | "retired"
+    | "partial"
+    | "ignored";
   readonly message: string;
   readonly chain?: string | undefined;
   readonly file?: string | undefined;

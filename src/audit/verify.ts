@@ -1,7 +1,7 @@
 import { hash, type KeyObject } from "node:crypto";
 import type { LogFile } from "./folder.ts";
 import { decodeKey, encodeKey, type FoundChain, type Header, readSigned } from "./format.ts";
-import { type Log, readHeader } from "./source.ts";
+import { type Log, peekHeader } from "./source.ts";
 import { type ChainReport, type Claims, type Finding, type SignedFile, verifyChain } from "./verify-chain.ts";
 
 export type { ChainReport, Finding };
@@ -68,6 +68,7 @@ export async function verifyLog(log: Log, options: VerifyOptions = {}): Promise<
     chains.push(report);
   }
 
+  for (const file of log.strays) findings.push({ kind: "ignored", file, message: "not named like a log file" });
   if (log.partial) findings.push({ kind: "partial", message: "only this file was checked, not those around it" });
   for (const [chain, ends] of sightings) {
     if (!log.partial && !log.chains.has(chain)) findings.push(judgeAbsence(chain, ends, horizon));
@@ -85,7 +86,7 @@ function isProblem({ kind }: Finding): boolean {
 }
 
 function withClaimedKey(file: LogFile): ClaimedFile {
-  const first = readHeader(file.path);
+  const first = peekHeader(file.path);
   return { ...file, line: first?.line, key: first && decodeKey(first.header.key) };
 }
 

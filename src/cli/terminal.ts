@@ -16,6 +16,7 @@ export interface Column {
 }
 
 let barIsDrawn = false;
+let lastFormatted = { second: -1, text: "" };
 
 /** Makes text from an agent or origin harmless on a terminal. */
 export function plain(text: Cell): string {
@@ -90,8 +91,12 @@ export function formatSize(bytes: number): string {
 
 /** In the local zone, which is how `--since` reads it back. */
 export function formatTime(time: number): string {
-  const local = new Date(time - new Date(time).getTimezoneOffset() * 60_000);
-  return local.toISOString().slice(0, 19).replace("T", " ");
+  const second = Math.floor(time / 1000);
+  if (second !== lastFormatted.second) {
+    const local = new Date(time - new Date(time).getTimezoneOffset() * 60_000);
+    lastFormatted = { second, text: local.toISOString().slice(0, 19).replace("T", " ") };
+  }
+  return lastFormatted.text;
 }
 
 export function counted(count: number, noun: string): string {

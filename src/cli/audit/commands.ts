@@ -103,7 +103,7 @@ function withTrust(command: Command): Command {
     );
 }
 
-export function collect(value: string, earlier: string[] = []): string[] {
+function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 

@@ -48,6 +48,7 @@ export function query<T>(options: QueryOptions, work: (log: Log, reading: ReadOp
   const path = logPath(options);
   const log = findLog(path);
   if (log.chains.size === 0) warn(`There are no log files in ${path}.`);
+  for (const name of log.strays) onProblem(`${name} is not named like a log file; --log reads it alone`);
   return withProgress("Reading", log.size, (onBytes) => work(log, { filter, onBytes, onProblem }));
 }
 

@@ -12,9 +12,7 @@ import { caveats, type TrustOptions, verifyChosen } from "./verify.ts";
 type Options = QueryOptions & TrustOptions & { readonly against?: string; readonly changed?: boolean };
 
 export async function replay(options: Options): Promise<number> {
-  const decideAgain = createReplayer(
-    options.against === undefined ? undefined : await loadRules(resolve(options.against)),
-  );
+  const decideAgain = createReplayer(options.against === undefined ? undefined : loadRules(resolve(options.against)));
   const layOut = table(["TIME", "AGENT", "RESULT", "RECORDED", "REPLAYED", "REQUEST"].map((title) => ({ title })));
   const totals = { same: 0, differs: 0, unknown: 0, recorded: 0 };
 
