@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
-import { toCsv } from "../../audit/export/csv.ts";
-import { toHar } from "../../audit/export/har.ts";
-import { toOtlp } from "../../audit/export/otlp.ts";
+import { toCsv } from "../../audit/export-csv.ts";
+import { toHar } from "../../audit/export-har.ts";
+import { toOtlp } from "../../audit/export-otlp.ts";
 import { readExchanges } from "../../audit/reader.ts";
 import { print } from "../terminal.ts";
 import { type QueryOptions, query } from "./options.ts";

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
-import { parseTarget } from "../../rules/target.ts";
-import { describeExchange, type Leg, type Recorded } from "../exchange.ts";
-import { safeJson } from "../text.ts";
+import { parseTarget } from "../rules/target.ts";
+import { describeExchange, type Leg, type Recorded } from "./exchange.ts";
+import { safeJson } from "./text.ts";
 
 /** Keeps a line below the 1 MiB that the OpenTelemetry Collector's file receiver reads by default. */
 const SPANS_PER_LINE = 400;

@@ -1,5 +1,5 @@
-import { describeExchange, type Exchange, type Recorded } from "../exchange.ts";
-import { escapeControls } from "../text.ts";
+import { describeExchange, type Exchange, type Recorded } from "./exchange.ts";
+import { escapeControls } from "./text.ts";
 
 const FIELDS = [
   "id",

@@ -1,6 +1,6 @@
 import { STATUS_CODES } from "node:http";
-import { describeExchange, type Exchange, type Leg, type Recorded } from "../exchange.ts";
-import { safeJson } from "../text.ts";
+import { describeExchange, type Exchange, type Leg, type Recorded } from "./exchange.ts";
+import { safeJson } from "./text.ts";
 
 const VERSIONS: Record<string, string> = { "http/1.1": "HTTP/1.1", h2: "HTTP/2", websocket: "HTTP/1.1" };
 
