@@ -15,6 +15,15 @@ const CIPHERS = [
   "ECDHE-ECDSA-CHACHA20-POLY1305",
 ].join(":");
 
+const HANDSHAKE = {
+  ciphers: CIPHERS,
+  honorCipherOrder: true,
+  // No post-quantum hybrid, which costs more: credentials are added after this leg, and never cross it.
+  ecdhCurve: "X25519:P-256:P-384",
+  // Left out, OpenSSL would search the public roots for a chain at each handshake. The client has the CA already.
+  ca: [],
+};
+
 /** Gives the function from a canonical host to the TLS context that impersonates it. The leaves' key is never stored. */
 export function createLeaves(authority: Authority): (host: string) => SecureContext {
   const { publicKey, privateKey } = generateKeys();
@@ -27,8 +36,7 @@ export function createLeaves(authority: Authority): (host: string) => SecureCont
     const now = Date.now();
     const leaf = leaves.get(host);
     if (leaf && now >= leaf.issued && now < leaf.issued + LEAF_LIFETIME / 2) return leaf.context;
-    // With no `ca`, OpenSSL would search the public roots for a chain at each handshake. The client has the CA already.
-    const context = createSecureContext({ key, cert: issue(host), ca: [], ciphers: CIPHERS, honorCipherOrder: true });
+    const context = createSecureContext({ key, cert: issue(host), ...HANDSHAKE });
     leaves.set(host, { context, issued: now });
     return context;
   };
