@@ -46,12 +46,15 @@ http_access deny all
 request_header_access Authorization deny all
 request_header_add Authorization "${authorization}" origin
 cache deny all
+# Squid 5 drops an upload that fills this buffer (its bug 5405).
+client_request_buffer_max_size 128 MB
 access_log stdio:${folder}/access.log
 cache_log ${folder}/cache.log
 pid_filename none
 netdb_filename none
 hosts_file ${folder}/hosts
 dns_nameservers 127.0.0.1
+udp_incoming_address 127.0.0.1
 pinger_enable off
 visible_hostname localhost
 shutdown_lifetime 0 seconds
