@@ -1,0 +1,118 @@
+import type { Readable } from "node:stream";
+import { type Body, type Headers, NO_HEADERS } from "./message.ts";
+
+const HIGH_WATER = 256 * 1024;
+
+/** Turns pieces that a socket pushes into a `Body`. */
+export class Channel implements Body {
+  trailers: Headers = NO_HEADERS;
+  readonly #resume: () => void;
+  #queue: Buffer[] = [];
+  #size = 0;
+  #paused: boolean;
+  #ended = false;
+  #discarding = false;
+  #error: Error | undefined;
+  #wake: (() => void) | undefined;
+
+  /** `resume` is called when a paused sender may go on. */
+  constructor(resume: () => void, paused = false) {
+    this.#resume = resume;
+    this.#paused = paused;
+  }
+
+  get finished(): boolean {
+    return this.#ended && this.#size === 0;
+  }
+
+  /** Returns false when the sender must pause. */
+  push(piece: Buffer): boolean {
+    if (this.#discarding || this.#error || piece.length === 0) return true;
+    this.#queue.push(piece);
+    this.#size += piece.length;
+    this.#paused = this.#size >= HIGH_WATER;
+    this.#wake?.();
+    return !this.#paused;
+  }
+
+  end(trailers: Headers = NO_HEADERS): void {
+    if (this.#error) return;
+    this.#ended = true;
+    this.trailers = trailers;
+    this.#wake?.();
+  }
+
+  /** The reader gets what came before, and then the error. After a clean end this does nothing. */
+  fail(error: Error): void {
+    if (this.#ended) return;
+    this.#error ??= error;
+    this.#wake?.();
+  }
+
+  /** Lets the rest run to waste, so that the connection can carry another message. */
+  discard(): void {
+    if (this.finished) return;
+    this.#discarding = true;
+    this.#take();
+    this.#ended = false;
+    this.fail(new Error("the body was discarded"));
+    this.#unpause();
+  }
+
+  async read(): Promise<Buffer | undefined> {
+    this.#unpause();
+    while (this.#size === 0) {
+      if (this.#error) throw this.#error;
+      if (this.#ended) return undefined;
+      await new Promise<void>((wake) => {
+        this.#wake = wake;
+      });
+      this.#wake = undefined;
+    }
+    return this.#take();
+  }
+
+  #take(): Buffer {
+    const queue = this.#queue;
+    const piece = queue.length === 1 ? (queue[0] as Buffer) : Buffer.concat(queue, this.#size);
+    this.#queue = [];
+    this.#size = 0;
+    return piece;
+  }
+
+  #unpause(): void {
+    if (!this.#paused || this.#ended) return;
+    if (this.#size >= HIGH_WATER) return;
+    this.#paused = false;
+    this.#resume();
+  }
+}
+
+/** A channel of a stream's data, which flows from the first read. The caller says how it ends. */
+export function channelFrom(stream: Readable, onFirstRead?: () => void): Channel {
+  let started = false;
+  const channel: Channel = new Channel(() => {
+    if (!started) {
+      started = true;
+      onFirstRead?.();
+      stream.on("data", (piece: Buffer) => channel.push(piece) || stream.pause());
+    }
+    stream.resume();
+  }, true);
+  return channel;
+}
+
+/** A stream whose `end` is a clean end, and whose `close` without one is `brokenOff()`. */
+export function bodyFrom(stream: Readable, brokenOff: () => Error, onFirstRead?: () => void): Channel {
+  const channel = channelFrom(stream, onFirstRead);
+  stream.once("end", () => channel.end());
+  stream.once("close", () => stream.readableEnded || channel.fail(brokenOff()));
+  return channel;
+}
+
+export function bodyOf(bytes: Buffer, trailers: Headers = NO_HEADERS): Body {
+  const channel = new Channel(() => {});
+  channel.push(bytes);
+  channel.end(trailers);
+  return channel;
+}

@@ -1,0 +1,94 @@
+import type { Transform } from "node:stream";
+import zlib from "node:zlib";
+import { unreadable } from "./scan.ts";
+
+type Decompressor = Transform & zlib.Zlib;
+
+const OPTIONS = { chunkSize: 128 * 1024 };
+/** RFC 9659 caps the window of `zstd` in HTTP at 8 MiB. */
+const ZSTD_WINDOW_LOG = 23;
+
+const CODINGS = new Map<string, (firstByte: number) => Decompressor>([
+  ["gzip", () => zlib.createGunzip(OPTIONS)],
+  ["x-gzip", () => zlib.createGunzip(OPTIONS)],
+  // Some servers leave out the zlib wrapper, whose first byte names method 8 (RFC 9110, 8.4.1.2).
+  ["deflate", (first) => ((first & 0x0f) === 8 ? zlib.createInflate(OPTIONS) : zlib.createInflateRaw(OPTIONS))],
+  ["br", () => zlib.createBrotliDecompress(OPTIONS)],
+]);
+if ("createZstdDecompress" in zlib) {
+  const params = { [zlib.constants.ZSTD_d_windowLogMax]: ZSTD_WINDOW_LOG };
+  CODINGS.set("zstd", () => zlib.createZstdDecompress({ ...OPTIONS, params }));
+}
+
+export function canDecode(coding: string): boolean {
+  return CODINGS.has(coding);
+}
+
+/** An `Accept-Encoding` value without the codings that cannot be read here. */
+export function readableOffer(offer: string): string {
+  const members = offer.split(",");
+  const readable = members.filter((member) => {
+    const coding = (member.split(";")[0] as string).trim().toLowerCase();
+    return coding === "identity" || canDecode(coding);
+  });
+  return readable.join(",").trim() || "identity";
+}
+
+/** Decompresses piece by piece, never further ahead than its reader, so a bomb costs no memory. */
+export class Decoder {
+  readonly #coding: string;
+  #stream: Decompressor | undefined;
+  #wake: () => void = () => {};
+
+  constructor(coding: string) {
+    this.#coding = coding;
+  }
+
+  /** Yields all that `piece` adds to the output. */
+  async *decode(piece: Buffer): AsyncGenerator<Buffer> {
+    for (let rest = piece; rest.length > 0; ) {
+      const fresh = !this.#stream;
+      const stream = this.#stream ?? this.#open(rest[0] as number);
+      const before = stream.bytesWritten;
+      yield* this.#outputOf(stream, rest);
+      const used = stream.bytesWritten - before;
+      rest = rest.subarray(used);
+      // Archives are padded with zeros. Anything else after the end is another member, which a client would read.
+      if (rest.every((byte) => byte === 0)) return;
+      if (fresh && used === 0) throw unreadable(`its ${this.#coding} data is damaged`);
+      this.close();
+    }
+  }
+
+  close(): void {
+    this.#stream?.destroy();
+    this.#stream = undefined;
+  }
+
+  #open(firstByte: number): Decompressor {
+    const create = CODINGS.get(this.#coding);
+    if (!create) throw unreadable("it uses an encoding that Postern cannot read");
+    const wake = (): void => this.#wake();
+    this.#stream = create(firstByte).on("readable", wake).on("error", wake);
+    return this.#stream;
+  }
+
+  async *#outputOf(stream: Decompressor, input: Buffer): AsyncGenerator<Buffer> {
+    let written = false;
+    stream.write(input, () => {
+      written = true;
+      this.#wake();
+    });
+    for (;;) {
+      if (stream.errored) throw unreadable(`its ${this.#coding} data is damaged`);
+      const output: Buffer | null = stream.read();
+      if (output) yield output;
+      else if (written) return;
+      else {
+        await new Promise<void>((wake) => {
+          this.#wake = wake;
+        });
+      }
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import { bodyOf } from "../http/channel.ts";
+import {
+  type Body,
+  contentLength,
+  filterHeaders,
+  type Headers,
+  header,
+  listHeader,
+  type Response,
+} from "../http/message.ts";
+import { bodyFromPieces, piecesOf, readWhole } from "../http/pieces.ts";
+import { canDecode, readableOffer } from "./codings.ts";
+import { decompress, hidesSecret, vetCompressed } from "./compressed.ts";
+import { maskGrpc } from "./grpc.ts";
+import { Masker, NOTHING } from "./masker.ts";
+import { type Scan, unreadable } from "./scan.ts";
+
+/** A compressed body up to this size is read before its head goes on, so that it can be masked and need not be cut. */
+const SMALL_BODY = 256 * 1024;
+const OF_THE_ENCODED_BYTES = /^(?:content-(?:encoding|length|md5|digest)|repr-digest|digest)$/;
+const GRPC_FRAMED = /^application\/grpc(?:-web)?(?:$|[+;])/i;
+
+/** Changes a request's headers so that they invite only an answer that can be scanned. */
+export function offerOnlyReadable(headers: string[]): void {
+  for (let i = headers.length - 2; i >= 0; i -= 2) {
+    const name = (headers[i] as string).toLowerCase();
+    if (name === "sec-websocket-extensions") headers.splice(i, 2);
+    else if (name === "grpc-accept-encoding" || name === "connect-accept-encoding") headers[i + 1] = "identity";
+    else if (name === "accept-encoding") {
+      // The middle of a compressed body cannot be decoded.
+      headers[i + 1] = header(headers, "range") ? "identity" : readableOffer(headers[i + 1] as string);
+    }
+  }
+}
+
+/** The response with every secret masked. Its body throws `EchoedSecret` before one that cannot be. */
+export function maskResponse(response: Response, scan: Scan): Response | Promise<Response> {
+  const masker = new Masker(scan.secrets);
+  const [statusText = "", ...headers] = masker.headers([response.statusText, ...response.headers]);
+  if (masker.found) scan.onMasked();
+  const { status, body } = response;
+  const withBody = (masked: Body | undefined): Response => ({ status, statusText, headers, body: masked });
+  if (!body) return withBody(undefined);
+  if (status === 101) return maskFrames(body, scan).then(withBody);
+
+  const codings = listHeader(headers, "content-encoding").filter((coding) => coding !== "identity");
+  const coding = codings[0];
+  if (coding) {
+    if (codings.length > 1 || !canDecode(coding)) throw unreadable("it uses an encoding that Postern cannot read");
+    // A client that resumes a download that was cut off before a secret would otherwise be handed the rest.
+    if (status === 206 && !/^bytes 0-/i.test(header(headers, "content-range") ?? "")) {
+      throw unreadable("it is the middle of a compressed body. Fetch it without Range");
+    }
+    return maskCompressed(withBody(body), body, coding, scan);
+  }
+  if (!GRPC_FRAMED.test(header(headers, "content-type") ?? "")) return withBody(new MaskedBody(body, scan, masker));
+  const messages = maskGrpc(piecesOf(body), header(headers, "grpc-encoding") ?? "identity", scan);
+  return withBody(new MaskedBody(bodyFromPieces(messages, body), scan));
+}
+
+async function maskFrames(body: Body, scan: Scan): Promise<Body> {
+  const { maskWebSocket } = await import("./websocket.ts");
+  return bodyFromPieces(maskWebSocket(piecesOf(body), scan), body);
+}
+
+async function maskCompressed(head: Response, body: Body, coding: string, scan: Scan): Promise<Response> {
+  if ((contentLength(head.headers) ?? Number.POSITIVE_INFINITY) > SMALL_BODY) {
+    return { ...head, body: new MaskedBody(bodyFromPieces(vetCompressed(piecesOf(body), coding, scan), body), scan) };
+  }
+  const bytes = await readWhole(body, SMALL_BODY);
+  if (!bytes) throw unreadable("it is longer than its Content-Length");
+  if (!(await hidesSecret(bytes, coding, scan))) {
+    return { ...head, body: new MaskedBody(bodyOf(bytes, body.trailers), scan) };
+  }
+  scan.onMasked();
+  const headers = filterHeaders(head.headers, (name) => !OF_THE_ENCODED_BYTES.test(name));
+  const decoded = bodyFromPieces(decompress(bytes, coding), body);
+  return { ...head, headers, body: new MaskedBody(decoded, scan, new Masker(scan.secrets)) };
+}
+
+/** Masks a body's trailers, and its data too if it is given a masker for them. */
+class MaskedBody implements Body {
+  readonly #source: Body;
+  readonly #scan: Scan;
+  readonly #masker: Masker | undefined;
+
+  constructor(source: Body, scan: Scan, masker?: Masker) {
+    this.#source = source;
+    this.#scan = scan;
+    this.#masker = masker;
+  }
+
+  get finished(): boolean {
+    return this.#source.finished && !this.#masker?.heldBytes;
+  }
+
+  get trailers(): Headers {
+    if (this.#source.trailers.length === 0) return this.#source.trailers;
+    const masker = new Masker(this.#scan.secrets);
+    const trailers = masker.headers(this.#source.trailers);
+    if (masker.found) this.#scan.onMasked();
+    return trailers;
+  }
+
+  async read(): Promise<Buffer | undefined> {
+    for (;;) {
+      const piece = await this.#source.read();
+      if (!this.#masker) return piece;
+      const released = this.#masker.push(piece ?? NOTHING, !piece || this.#source.finished);
+      if (this.#masker.found) this.#scan.onMasked();
+      if (released.length > 0) return released;
+      if (!piece) return undefined;
+    }
+  }
+}

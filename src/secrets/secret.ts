@@ -1,0 +1,40 @@
+import { inspect } from "node:util";
+import { spellingsOf } from "./spellings.ts";
+
+const HIDDEN = "[secret]";
+
+/** A value that cannot be printed by accident. Search for `reveal` to find every use. */
+export class Secret {
+  readonly #value: string;
+  #spellings: readonly Buffer[] | undefined;
+
+  constructor(value: string) {
+    this.#value = value;
+  }
+
+  reveal(): string {
+    return this.#value;
+  }
+
+  get byteLength(): number {
+    return Buffer.byteLength(this.#value);
+  }
+
+  /** The ways in which an origin may echo it. */
+  revealSpellings(): readonly Buffer[] {
+    this.#spellings ??= spellingsOf(this.#value);
+    return this.#spellings;
+  }
+
+  toString(): string {
+    return HIDDEN;
+  }
+
+  toJSON(): string {
+    return HIDDEN;
+  }
+
+  [inspect.custom](): string {
+    return HIDDEN;
+  }
+}
