@@ -1,0 +1,82 @@
+import { LRUCache } from "lru-cache";
+import { credentialsAt } from "../rules/bindings.ts";
+import type { Origin } from "../rules/target.ts";
+import type { Snapshot } from "../rules/types.ts";
+import { Needles } from "../secrets/needles.ts";
+import type { Secret } from "../secrets/secret.ts";
+import { SHORTEST_MASKED } from "../secrets/spellings.ts";
+import { CredentialRecord, type Lineage } from "./record.ts";
+
+/** The records of one snapshot. Those that a reload left unchanged keep their generation. */
+export class Keyring {
+  readonly #snapshot: Snapshot;
+  readonly #lineage: Lineage;
+  readonly #records = new Map<string, CredentialRecord>();
+  readonly #otherSecrets: readonly Secret[];
+  readonly #byOrigin = new LRUCache<string, Needles>({ max: 4096 });
+  #all: Needles | undefined;
+  #secretsSeen = 0;
+
+  /** `otherSecrets` belong to no record, and are only kept out of the log. */
+  constructor(snapshot: Snapshot, fingerprintKey: Buffer, otherSecrets: readonly Secret[], before?: Keyring) {
+    this.#snapshot = snapshot;
+    this.#otherSecrets = otherSecrets;
+    this.#lineage = before ? before.#lineage : { fingerprintKey, secretsSeen: 0 };
+    for (const [name, definition] of snapshot.credentials) {
+      this.#records.set(
+        name,
+        new CredentialRecord(name, definition, this.#lineage, before ? before.#records.get(name) : undefined),
+      );
+    }
+  }
+
+  /** Reads the secrets that need no command, so that a request is bound to them as it is decided. Gives warnings. */
+  async preload(): Promise<string[]> {
+    const warnings: string[] = [];
+    for (const [name, record] of this.#records) {
+      if (record.runsCommand) continue;
+      try {
+        const { secrets } = await record.current();
+        if (secrets.some((secret) => secret.byteLength < SHORTEST_MASKED)) {
+          warnings.push(`credential "${name}": a secret under ${SHORTEST_MASKED} characters cannot be masked`);
+        }
+      } catch (error) {
+        warnings.push((error as Error).message);
+      }
+    }
+    return warnings;
+  }
+
+  record(name: string): CredentialRecord {
+    const record = this.#records.get(name);
+    if (!record) throw new Error(`the snapshot has no credential "${name}"`);
+    return record;
+  }
+
+  /** The secrets of every record that a rule binds to `origin`, as far as they have been read. */
+  secretsAt(origin: Origin): Needles {
+    this.#forgetIfStale();
+    let needles = this.#byOrigin.get(origin.text);
+    if (!needles) {
+      needles = new Needles(credentialsAt(this.#snapshot, origin).flatMap((name) => this.record(name).secrets));
+      this.#byOrigin.set(origin.text, needles);
+    }
+    return needles;
+  }
+
+  allSecrets(): Needles {
+    this.#forgetIfStale();
+    this.#all ??= new Needles([
+      ...this.#otherSecrets,
+      ...[...this.#records.values()].flatMap(({ secrets }) => secrets),
+    ]);
+    return this.#all;
+  }
+
+  #forgetIfStale(): void {
+    if (this.#secretsSeen === this.#lineage.secretsSeen) return;
+    this.#secretsSeen = this.#lineage.secretsSeen;
+    this.#byOrigin.clear();
+    this.#all = undefined;
+  }
+}
