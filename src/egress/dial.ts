@@ -1,0 +1,106 @@
+import { isIP, type Socket } from "node:net";
+import { Cancellation } from "../http/cancellation.ts";
+import { Refused } from "../rules/refusal.ts";
+import type { Origin } from "../rules/target.ts";
+import type { AddressPolicy, UpstreamProxy } from "../rules/types.ts";
+import { errorCode } from "./call.ts";
+import { addressDenied, type CheckedAddress, checkAddresses } from "./checked.ts";
+import type { Network } from "./network.ts";
+import { race, type SessionSlot, secure } from "./socket.ts";
+import { type ProxyLogin, proxyFailed, tunnelThrough } from "./upstream-proxy.ts";
+
+/** Where one request may go, and by which way. */
+export interface Route {
+  readonly network: Network;
+  readonly origin: Origin;
+  readonly addresses: AddressPolicy;
+  /** Absent when the origin is dialled directly. */
+  readonly proxy: UpstreamProxy | undefined;
+  readonly login: ProxyLogin | undefined;
+}
+
+/** A connection to an origin, before any HTTP. */
+export interface Link {
+  readonly socket: Socket;
+  /** Absent when the upstream proxy looked the name up. */
+  readonly address: CheckedAddress | undefined;
+}
+
+/** Resolves, checks and dials. With `protocols`, it also starts TLS on an `https` origin. */
+export async function dial(route: Route, protocols: string[] | undefined, slot: SessionSlot): Promise<Link> {
+  const { network, origin } = route;
+  const stop = new Cancellation();
+  const timeout = (): void =>
+    stop.cancel(new Refused("upstream_timeout", `${origin.authority} did not accept a connection in time.`));
+  const timer = setTimeout(timeout, network.limits.connectTimeout);
+  try {
+    const link = await stop.race(route.proxy ? dialByProxy(route, route.proxy, stop) : dialDirectly(route, stop));
+    if (origin.scheme === "http" || !protocols) return link;
+    const handshake = secure(link.socket, { host: origin.host, context: network.trust(), protocols, slot });
+    return {
+      ...link,
+      socket: await stop.race(handshake.catch((error: Error) => Promise.reject(tlsFailed(origin, error)))),
+    };
+  } catch (error) {
+    stop.cancel(error as Error);
+    throw error;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+async function dialDirectly({ network, origin, addresses }: Route, stop: Cancellation): Promise<Link> {
+  const checked = await resolveAndCheck(network, origin, addresses);
+  return race(checked, origin.port, stop).catch((error: unknown) => {
+    const detail = `${origin.authority} did not accept the connection. It may be down.`;
+    throw new Refused("upstream_unreachable", detail, `${checked.join(", ")}: ${errorCode(error)}`);
+  });
+}
+
+async function dialByProxy(route: Route, proxy: UpstreamProxy, stop: Cancellation): Promise<Link> {
+  const { network, origin, addresses, login } = route;
+  const open = async (host: string): Promise<Socket> =>
+    tunnelThrough(await connectToProxy(network, proxy.origin, stop), host, origin.port, login);
+  if (proxy.resolve === "proxy" && !knownAddresses(network, origin.host)) {
+    if (addresses.confined) throw addressDenied("a credential confined to addresses cannot go by resolve: proxy");
+    return { socket: await open(origin.host), address: undefined };
+  }
+  let failure: unknown;
+  for (const address of await resolveAndCheck(network, origin, addresses)) {
+    try {
+      return { socket: await open(address), address };
+    } catch (error) {
+      stop.throwIfCancelled();
+      failure = error;
+    }
+  }
+  throw failure;
+}
+
+async function connectToProxy(network: Network, proxy: Origin, stop: Cancellation): Promise<Socket> {
+  try {
+    const { socket } = await race(await resolveAndCheck(network, proxy, undefined), proxy.port, stop);
+    if (proxy.scheme === "http") return socket;
+    return await secure(socket, { host: proxy.host, context: network.trust(), protocols: ["http/1.1"] });
+  } catch (error) {
+    throw proxyFailed(error instanceof Refused ? error.message : errorCode(error));
+  }
+}
+
+async function resolveAndCheck(
+  network: Network,
+  origin: Origin,
+  policy: AddressPolicy | undefined,
+): Promise<CheckedAddress[]> {
+  const answers = knownAddresses(network, origin.host) ?? (await network.resolve(origin.host));
+  return checkAddresses(answers, origin.port, policy, network.listeners());
+}
+
+function knownAddresses(network: Network, host: string): readonly string[] | undefined {
+  return isIP(host) ? [host] : network.hosts.get(host);
+}
+
+function tlsFailed(origin: Origin, error: Error): Refused {
+  const detail = `No trusted TLS connection to ${origin.authority} could be made (${errorCode(error)}). An operator can add a private CA with "upstream.ca".`;
+  return new Refused("upstream_tls", detail, `TLS failed: ${error.message}`);
+}

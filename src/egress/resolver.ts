@@ -1,0 +1,42 @@
+import { lookup, Resolver } from "node:dns/promises";
+import { Refused } from "../rules/refusal.ts";
+import { errorCode } from "./call.ts";
+
+export type Resolve = (host: string) => Promise<readonly string[]>;
+
+/** Looks names up at `servers`, or as the system does. No answer is kept: pools already make lookups rare. */
+export function createResolver(servers: readonly string[]): Resolve {
+  const ask = servers.length > 0 ? askServers(servers) : askSystem;
+  const underWay = new Map<string, Promise<readonly string[]>>();
+  return (host) => {
+    let answers = underWay.get(host);
+    if (!answers) {
+      answers = ask(host)
+        .catch((error: unknown) => {
+          throw new Refused(
+            "dns_failed",
+            `${host} did not resolve. Check its spelling.`,
+            `lookup failed: ${errorCode(error)}`,
+          );
+        })
+        .finally(() => underWay.delete(host));
+      underWay.set(host, answers);
+    }
+    return answers;
+  };
+}
+
+async function askSystem(host: string): Promise<string[]> {
+  return (await lookup(host, { all: true })).map(({ address }) => address);
+}
+
+function askServers(servers: readonly string[]): Resolve {
+  const resolver = new Resolver({ timeout: 2000, tries: 2 });
+  resolver.setServers(servers);
+  return async (host) => {
+    const families = await Promise.allSettled([resolver.resolve4(host), resolver.resolve6(host)]);
+    const answers = families.flatMap((family) => (family.status === "fulfilled" ? family.value : []));
+    if (answers.length > 0) return answers;
+    throw families[0].status === "rejected" ? families[0].reason : new Error("no address");
+  };
+}
