@@ -43,4 +43,8 @@ export class Refused extends Error implements Refusal {
     this.detail = detail;
     this.reason = reason;
   }
+
+  static from({ code, detail, reason }: Refusal): Refused {
+    return new Refused(code, detail, reason);
+  }
 }

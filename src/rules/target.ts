@@ -37,7 +37,8 @@ export function parseOrigin(scheme: UrlScheme, authority: string): Origin | unde
   let origin = known[scheme].get(authority);
   if (!origin) {
     origin = canonicalOrigin(scheme, authority);
-    if (origin) known[scheme].set(authority, origin);
+    // The key is copied: as a slice it would keep its whole URL in memory.
+    if (origin) known[scheme].set(Buffer.from(authority).toString(), origin);
   }
   return origin;
 }

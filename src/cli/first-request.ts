@@ -1,0 +1,28 @@
+import { relative } from "node:path";
+import { formatEndpoint } from "../rules/endpoint.ts";
+import type { RunningProxy } from "../server/proxy.ts";
+import type { ServeOptions } from "./serve.ts";
+
+/** Tells a person how to send a request through the proxy that they have just started. */
+export function firstRequest({ rules, state }: ServeOptions, { snapshot, endpoint }: RunningProxy): string {
+  const fromCheckout = process.env.npm_lifecycle_event === "start";
+  const postern = fromCheckout ? ["node", relative(".", process.argv[1] ?? "")] : ["postern"];
+  const places = [...(rules ? ["--rules", rules] : []), ...(state ? ["--state", state] : [])];
+  const [agent = "default"] = snapshot.agents.keys();
+  const env = [...postern, "env", ...places];
+  if (snapshot.agents.size > 1) env.push("--agent", agent);
+  if (endpoint.port !== snapshot.listen.port) env.push("--proxy", formatEndpoint(endpoint));
+  const origins = snapshot.policy.rules.flatMap((rule) => rule.origins.map(({ text }) => text));
+  const url = origins.find((origin) => !origin.includes("*")) ?? "https://example.com";
+  return `
+To send a first request, in another terminal${rules || state ? " in this folder" : ""}:
+
+  eval "$(${command(env)})"
+  curl ${command([url])}
+  ${command([...postern, "audit", "show", ...places])}
+`;
+}
+
+function command(words: readonly string[]): string {
+  return words.map((word) => (/^[\w./:=@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}

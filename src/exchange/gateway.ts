@@ -1,0 +1,45 @@
+import { type Logins, loadLogins } from "../agents/logins.ts";
+import type { AuditLog } from "../audit/writer.ts";
+import { Keyring } from "../credentials/keyring.ts";
+import { createNetwork, type Network } from "../egress/network.ts";
+import type { Pools } from "../egress/pools.ts";
+import type { Endpoint, Snapshot } from "../rules/types.ts";
+import type { Redactor } from "../secrets/redact.ts";
+import type { Budget } from "./budget.ts";
+import type { OpenExchanges } from "./open.ts";
+
+/** One snapshot, with all that was read for it. An exchange keeps the one that it began with. */
+export interface Setup {
+  readonly snapshot: Snapshot;
+  readonly logins: Logins;
+  readonly keyring: Keyring;
+  readonly network: Network;
+  /** What an operator should fix, though the rules are in force. */
+  readonly warnings: readonly string[];
+}
+
+/** What the exchanges of one process share. */
+export interface Gateway {
+  /** Replaced whole by a reload. */
+  setup: Setup;
+  readonly log: AuditLog;
+  readonly redactor: Redactor;
+  readonly pools: Pools;
+  readonly open: OpenExchanges;
+  readonly budget: Budget;
+  /** A fault in Postern itself. The request that met it is refused. */
+  onFault(error: unknown): void;
+}
+
+export interface Installation {
+  readonly tokenKey: Buffer;
+  readonly fingerprintKey: Buffer;
+  listeners(): readonly Endpoint[];
+}
+
+export async function createSetup(snapshot: Snapshot, installation: Installation, before?: Setup): Promise<Setup> {
+  const network = createNetwork(snapshot, installation.listeners);
+  const logins = await loadLogins(snapshot, installation.tokenKey);
+  const keyring = new Keyring(snapshot, installation.fingerprintKey, logins.fixedTokens, before?.keyring);
+  return { snapshot, logins, keyring, network, warnings: [...logins.warnings, ...(await keyring.preload())] };
+}

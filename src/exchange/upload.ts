@@ -1,0 +1,92 @@
+import { createHash } from "node:crypto";
+import { type Body, NO_HEADERS } from "../http/message.ts";
+import type { Limits } from "../rules/types.ts";
+import type { Budget } from "./budget.ts";
+
+/** A request's body on its way through: counted, hashed, and kept while it is small enough to be sent again. */
+export class Upload {
+  size = 0;
+  readonly #source: Body;
+  readonly #agent: string;
+  readonly #limits: Limits;
+  readonly #budget: Budget;
+  readonly #hash = createHash("sha256");
+  /** Every piece so far, until one has to be dropped. After that, only those that are yet to be sent. */
+  #pieces: Buffer[] = [];
+  #keptBytes = 0;
+  #keeping: boolean;
+  #dropped = false;
+  #fetching: Promise<boolean> | undefined;
+  #reader: Body | undefined;
+
+  constructor(source: Body, keep: boolean, agent: string, limits: Limits, budget: Budget) {
+    this.#source = source;
+    this.#keeping = keep;
+    this.#agent = agent;
+    this.#limits = limits;
+    this.#budget = budget;
+  }
+
+  get canRestart(): boolean {
+    return !this.#dropped;
+  }
+
+  /** Reads from the first byte. An earlier reader is given nothing more. Trailers, which may hold a key, are left. */
+  open(): Body {
+    const upload = this;
+    let next = 0;
+    const reader: Body = {
+      trailers: NO_HEADERS,
+      get finished(): boolean {
+        return next === upload.#pieces.length && upload.#source.finished && !upload.#fetching;
+      },
+      async read(): Promise<Buffer | undefined> {
+        const more = next < upload.#pieces.length || (await upload.#fetch());
+        if (upload.#reader !== reader) throw new Error("the body is being sent elsewhere");
+        const piece = more ? upload.#pieces[next++] : undefined;
+        if (piece && !upload.#keeping && next === upload.#pieces.length) {
+          upload.release();
+          next = 0;
+        }
+        return piece;
+      },
+    };
+    this.#reader = reader;
+    return reader;
+  }
+
+  /** Takes in the rest, and says whether all of it could be kept. */
+  async keepWhole(): Promise<boolean> {
+    this.#reader = undefined;
+    while (this.#keeping && (await this.#fetch()));
+    return this.#keeping;
+  }
+
+  sha256(): string {
+    return this.#hash.copy().digest("hex");
+  }
+
+  release(): void {
+    this.#budget.giveBack(this.#agent, this.#keptBytes);
+    this.#keptBytes = 0;
+    this.#pieces = [];
+    this.#keeping = false;
+    this.#dropped = true;
+  }
+
+  /** A reader that was replaced may have left a read under way, whose piece the next must not miss. */
+  #fetch(): Promise<boolean> {
+    this.#fetching ??= this.#source.read().then((piece) => {
+      this.#fetching = undefined;
+      if (!piece) return false;
+      this.size += piece.length;
+      this.#hash.update(piece);
+      this.#pieces.push(piece);
+      this.#keeping &&=
+        this.size <= this.#limits.keptBody && this.#budget.take(this.#agent, piece.length, this.#limits);
+      if (this.#keeping) this.#keptBytes += piece.length;
+      return true;
+    });
+    return this.#fetching;
+  }
+}
