@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { conflictsIn } from "./conflicts.ts";
-import { readDocument, rulesError } from "./document.ts";
+import { readDocument } from "./document.ts";
 import { RulesError } from "./errors.ts";
 import { problemsOf, wording } from "./problems.ts";
 import { rulesFile } from "./schema.ts";
@@ -18,9 +18,10 @@ export function loadRules(path: string): Snapshot {
 /** `path` names the file in errors, and relative paths start from its folder. Nothing is opened. */
 export function parseRules(text: string, path: string): Snapshot {
   refuseOversize(Buffer.byteLength(text), path);
-  const { data, error } = rulesFile.safeParse(readDocument(text, path), { error: wording, reportInput: true });
+  const document = readDocument(text, path);
+  const { data, error } = rulesFile.safeParse(document.data, { error: wording, reportInput: true });
   const problems = data ? [...conflictsIn(data)] : problemsOf(error.issues);
-  if (!data || problems.length > 0) throw rulesError(text, path, problems);
+  if (!data || problems.length > 0) throw document.errorOf(problems);
   return snapshotOf(data, dirname(resolve(path)));
 }
 

@@ -1,0 +1,108 @@
+import { access, constants } from "node:fs/promises";
+import { delimiter, resolve } from "node:path";
+import { formatEndpoint } from "../rules/endpoint.ts";
+import { limits } from "../rules/limits.ts";
+import { loadRules } from "../rules/load.ts";
+import { formatRange } from "../rules/ranges.ts";
+import { shadowedRules } from "../rules/shadows.ts";
+import type { Limits, Rule, Scope, SecretSource, Snapshot } from "../rules/types.ts";
+import { type LocationOptions, rulesFile, stateFolder } from "./locations.ts";
+
+/** Prints what is in force. Warnings leave the status 0: the proxy would start with these rules. */
+export async function check(options: LocationOptions): Promise<number> {
+  const [file, state] = [rulesFile(options), stateFolder(options)];
+  const snapshot = loadRules(file.path);
+  const { agents, credentials, policy, dns, upstream } = snapshot;
+  const usual = limits.parse({});
+  const sections: Record<string, readonly string[]> = {
+    "rules file": [`${file.path} (${file.from})`],
+    state: [`${state.path} (${state.from})`],
+    listen: [formatEndpoint(snapshot.listen)],
+    agents: [...agents].map(([name, { token, from }]) =>
+      phrase(name, { token: token && [describeSource(token)], from: from.map(formatRange) }),
+    ),
+    credentials: [...credentials].map(
+      ([name, record]) =>
+        `${name}: ${record.type}${"secret" in record ? `, from ${describeSource(record.secret)}` : ""}`,
+    ),
+    rules: policy.rules.map(describeRule),
+    deny: policy.deny.map(describeScope),
+    dns: [...dns.servers, ...[...dns.hosts].map(([host, addresses]) => `${host} is ${addresses.join(", ")}`)],
+    "extra roots": upstream.ca,
+    proxy: upstream.proxy ? [`${upstream.proxy.origin.text} (resolve: ${upstream.proxy.resolve})`] : [],
+    limits: Object.entries(snapshot.limits).map(([key, value]) => {
+      const source = value === usual[key as keyof Limits] ? "default" : "rules file";
+      return `${key} ${key.endsWith("Timeout") ? `${value / 1000}s` : value} (${source})`;
+    }),
+  };
+  for (const [title, lines] of Object.entries(sections)) {
+    if (lines.length > 0) console.log(title.padEnd(13) + lines.join(`\n${" ".repeat(13)}`));
+  }
+  console.log();
+  for await (const warning of warnings(snapshot)) console.log(`warning: ${warning}`);
+  console.log("The rules are valid.");
+  return 0;
+}
+
+async function* warnings({ agents, credentials, policy, upstream }: Snapshot): AsyncGenerator<string> {
+  for (const [rule, by] of shadowedRules(policy)) {
+    yield `rule ${rule.id} is shadowed: ${by.id} takes all of its requests first. Reorder or narrow them.`;
+  }
+  for (const [name, record] of credentials) {
+    if ("secret" in record) yield* missing(`credential ${name}`, record.secret);
+  }
+  for (const [name, { token }] of agents) if (token) yield* missing(`the token of agent ${name}`, token);
+  for (const path of upstream.ca) {
+    if (!(await permits(path, constants.R_OK))) yield `upstream.ca: ${path} cannot be read.`;
+  }
+}
+
+/** A command is not run: it may prompt, or cost something. */
+async function* missing(owner: string, source: SecretSource): AsyncGenerator<string> {
+  if ("command" in source) {
+    const [program] = source.command;
+    const folders = program.includes("/") ? [""] : (process.env.PATH ?? "").split(delimiter);
+    const found = await Promise.all(
+      folders.map((folder) => permits(resolve(source.cwd, folder, program), constants.X_OK)),
+    );
+    if (!found.includes(true)) yield `${owner} is missing: the program ${program} was not found.`;
+    return;
+  }
+  const { readSecret } = await import("../secrets/sources.ts");
+  try {
+    await readSecret(source);
+  } catch (error) {
+    yield `${owner} is missing: ${(error as Error).message}`;
+  }
+}
+
+function permits(path: string, mode: number): Promise<boolean> {
+  return access(path, mode).then(
+    () => true,
+    () => false,
+  );
+}
+
+function describeSource(source: SecretSource): string {
+  if ("env" in source) return `env ${source.env}`;
+  return "file" in source ? `file ${source.file}` : `command ${source.command[0]}`;
+}
+
+function describeScope({ id, origins, agents, methods, paths }: Scope): string {
+  return phrase(`${id}: ${origins?.map(({ text }) => text).join(", ") ?? "every origin"}`, { agents, methods, paths });
+}
+
+function describeRule(rule: Rule): string {
+  return phrase(describeScope(rule), {
+    credential: rule.credentials,
+    callerAuth: rule.callerAuth ? ["keep"] : [],
+    addresses: rule.addresses.https.ranges.map(formatRange),
+    redirects: rule.redirects && ["same origin", ...rule.redirects.origins],
+    intercept: rule.intercept ? [] : ["false"],
+  });
+}
+
+function phrase(head: string, parts: Record<string, Iterable<string> | undefined>): string {
+  const lists = Object.entries(parts).map(([key, values = []]) => [key, [...values].join(", ")]);
+  return [head, ...lists.filter(([, text]) => text).map((pair) => pair.join(" "))].join("; ");
+}

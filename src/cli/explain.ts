@@ -1,0 +1,71 @@
+import { isIP } from "node:net";
+import { decide, relaysUnopened } from "../rules/decide.ts";
+import { loadRules } from "../rules/load.ts";
+import { methodOverrides } from "../rules/overrides.ts";
+import { parseTarget } from "../rules/target.ts";
+import type { Facts, Grant, Snapshot } from "../rules/types.ts";
+import { UsageError } from "./errors.ts";
+import { type LocationOptions, rulesFile } from "./locations.ts";
+
+interface ExplainOptions extends LocationOptions {
+  readonly agent?: string;
+  readonly json?: boolean;
+  readonly header?: readonly string[];
+}
+
+type Explanation = Record<"verdict" | "code" | "rule" | "credential" | "reason", string | null>;
+
+/** Says what the proxy would decide, with no lookup, connection or secret. */
+export async function explain(method: string, url: string, options: ExplainOptions): Promise<number> {
+  const snapshot = loadRules(rulesFile(options).path);
+  const explanation = await judge(snapshot, factsOf(snapshot, method.toUpperCase(), url, options));
+  const lines = Object.entries(explanation).flatMap(([key, value]) => (value ? key.padEnd(12) + value : []));
+  console.log(options.json ? JSON.stringify(explanation) : lines.join("\n"));
+  return explanation.verdict === "allow" ? 0 : 1;
+}
+
+function factsOf(snapshot: Snapshot, method: string, url: string, options: ExplainOptions): Facts {
+  const names = [...snapshot.agents.keys()];
+  const agent = options.agent ?? (names.length === 1 ? names[0] : undefined);
+  if (!agent || !snapshot.agents.has(agent)) throw new UsageError(`give --agent one of: ${names.join(", ")}`);
+
+  // Clients keep the fragment to themselves.
+  const target = parseTarget((/^\w+:\/\//.test(url) ? url : `https://${url}`).replace(/#.*/s, ""));
+  if (!target) throw new UsageError("the URL is not valid: write it like https://api.example.com/path, with no login");
+  if (method === "CONNECT" || relaysUnopened(snapshot, agent, target.origin)) {
+    return { agent, method: "CONNECT", target: { origin: target.origin, path: "" } };
+  }
+  const headers = (options.header ?? []).map(splitHeader);
+  const picks = headers.filter(([name]) => name === "postern-credential").map(([, value]) => value);
+  const pick = picks.length > 0 ? picks.join(", ") : undefined;
+  return { agent, method, target, pick, overrides: methodOverrides(headers.flat(), target.path) };
+}
+
+function splitHeader(header: string): [string, string] {
+  const [, name, value = ""] = /^([^\s:]+):(.*)$/.exec(header) ?? [];
+  if (!name) throw new UsageError('write --header as "Name: value"');
+  return [name.toLowerCase(), value.trim()];
+}
+
+async function judge(snapshot: Snapshot, facts: Facts): Promise<Explanation> {
+  const verdict = decide(snapshot, facts);
+  if ("refuse" in verdict) {
+    const { code, rule = null, reason, detail } = verdict.refuse;
+    return { verdict: "deny", code, rule, credential: null, reason: reason ?? detail };
+  }
+  const { rule, credential = null } = verdict.allow;
+  const fault = await addressFault(snapshot, verdict.allow);
+  if (fault) return { verdict: "deny", code: "address_denied", rule: rule.id, credential: null, reason: fault };
+  const reason = `rule ${rule.id} is the first that matches${rule.intercept ? "" : ", and relays the tunnel unopened"}`;
+  return { verdict: "allow", code: null, rule: rule.id, credential, reason };
+}
+
+/** Only an IP literal or a `dns.hosts` answer is known offline. */
+async function addressFault({ dns, upstream: { proxy } }: Snapshot, grant: Grant): Promise<string | undefined> {
+  const { origin } = grant.target;
+  const resolvedHere = proxy?.resolve !== "proxy" || proxy.bypasses(origin);
+  const addresses = isIP(origin.host) ? [origin.host] : resolvedHere && dns.hosts.get(origin.host);
+  if (!addresses) return undefined;
+  const { addressRefusal } = await import("../egress/address.ts");
+  return addresses.map((address) => addressRefusal(address, grant.addresses)).find(Boolean);
+}
