@@ -32,7 +32,7 @@ export function readDocument(text: string, path: string): RulesDocument {
   };
 
   // The parser's check for repeated keys takes quadratic time.
-  const document = parseDocument(text, {
+  const document = parseDocument(text.replace(/\r\n?/g, "\n"), {
     lineCounter,
     prettyErrors: false,
     merge: true,

@@ -100,7 +100,7 @@ const dns = z.strictObject({
 /** The one description of a rules file. A section whose entries are all commented out is null. */
 export const rulesFile = z
   .strictObject({
-    version: z.literal(1),
+    version: z.literal(1, "is not one that this Postern reads. Write 1, without quotes."),
     listen: parsed(parseEndpoint, "is not HOST:PORT. Write it like 127.0.0.1:8877.").prefault("127.0.0.1:8877"),
     agents: z
       .record(name, agent.nullable())
