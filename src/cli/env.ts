@@ -10,6 +10,7 @@ import { parseDuration } from "../rules/quantities.ts";
 import type { Endpoint, Snapshot } from "../rules/types.ts";
 import { layoutOf, openStateFolder } from "../state/folder.ts";
 import { loadTokenKey, readTokenKey } from "../state/keys.ts";
+import { chooseAgent } from "./choose-agent.ts";
 import { UsageError } from "./errors.ts";
 import { type LocationOptions, rulesFile, stateFolder } from "./locations.ts";
 import { clientVariables, OPTION_LISTS, shellWord, type Variables } from "./variables.ts";
@@ -58,14 +59,6 @@ function prepareState(options: EnvOptions, certsAt: string): Buffer {
   loadAuthority(folder);
   publishWgetrc(folder.certs, certsAt);
   return loadTokenKey(folder);
-}
-
-function chooseAgent(snapshot: Snapshot, wanted: string | undefined): string {
-  const names = [...snapshot.agents.keys()];
-  const agent = wanted ?? (names.length === 1 ? names[0] : undefined);
-  if (agent !== undefined && snapshot.agents.has(agent)) return agent;
-  const problem = wanted === undefined ? "the rules have several agents" : `the rules have no agent "${wanted}"`;
-  throw new UsageError(`${problem}: give --agent one of ${names.join(", ")}`);
 }
 
 function proxyAddress(snapshot: Snapshot, given: string | undefined): Endpoint {
