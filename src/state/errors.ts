@@ -12,3 +12,6 @@ export function orStateError<T>(problem: string, action: () => T): T {
     throw new StateError(`${problem} (${(cause as Error).message})`, { cause });
   }
 }
+
+/** The shared state cannot be read or changed now, so nothing may be concluded from it. */
+export class StateUnavailable extends StateError {}

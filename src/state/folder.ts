@@ -38,7 +38,7 @@ export function openStateFolder(path: string): StateFolder {
   return folder;
 }
 
-function ensureFolder(path: string, mode: number): void {
+export function ensureFolder(path: string, mode: number): void {
   mkdirSync(path, { recursive: true, mode });
   if ((statSync(path).mode & 0o777) !== mode) chmodSync(path, mode);
 }

@@ -1,0 +1,25 @@
+import { join } from "node:path";
+import type { Secret } from "../secrets/secret.ts";
+import { createCipher } from "./cipher.ts";
+import type { StateFolder } from "./folder.ts";
+import { FolderLog } from "./folder-log.ts";
+import { loadFingerprintKey } from "./keys.ts";
+import { Mirror } from "./mirror.ts";
+import { replicaOf } from "./replica.ts";
+import type { SharedState } from "./shared.ts";
+
+export interface StateOptions {
+  readonly folder: StateFolder;
+  /** Of Valkey or Redis. Without it, the state is shared by the processes on `folder`. */
+  readonly url?: Secret | undefined;
+  /** Hears of each outage once, and of what a watcher throws. */
+  readonly onError: (error: Error) => void;
+}
+
+/** A server that cannot be reached does not stop it from opening: `current()` fails until the server is back. */
+export async function openSharedState({ folder, url, onError }: StateOptions): Promise<SharedState> {
+  const mirror = new Mirror(createCipher(loadFingerprintKey(folder)), onError);
+  const path = join(folder.path, "state");
+  if (url) throw new Error("cluster.url is not supported");
+  return replicaOf(mirror, new FolderLog(path, mirror, onError));
+}
