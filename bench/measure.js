@@ -4,6 +4,9 @@ import { PROXIES } from "./proxies/index.js";
 import { delays, summarise } from "./statistics.js";
 import { cpuSeconds, peakMiB } from "./usage.js";
 
+// V8's optimising compiler shares the proxy's one core, and takes several seconds to finish.
+const WARM_UP_ROUNDS = 3;
+
 /** Starts the workload's origin and these proxies, gives `use` a route through each, and takes it all down. */
 export async function withRoutes(lab, workload, names, use) {
   const origin = await workload.origin(lab);
@@ -17,14 +20,14 @@ export async function withRoutes(lab, workload, names, use) {
   }
 }
 
-/** Warms each route up, then has them take turns at `round(route)`. Gives each one's medians. */
+/** Warms each route up, then has them take turns at `round(route, seconds)`. Gives each one's medians. */
 export async function alternate(lab, routes, round) {
   const rounds = new Map(routes.map((route) => [route, []]));
-  const named = (route) =>
-    round(route).catch((cause) => Promise.reject(new Error(`${route.name}: ${cause.message}`, { cause })));
-  for (const route of routes) await named(route);
+  const named = (route, seconds) =>
+    round(route, seconds).catch((cause) => Promise.reject(new Error(`${route.name}: ${cause.message}`, { cause })));
+  for (const route of routes) await named(route, lab.seconds * WARM_UP_ROUNDS);
   for (let count = 0; count < lab.rounds; count++) {
-    for (const route of routes) rounds.get(route).push(await named(route));
+    for (const route of routes) rounds.get(route).push(await named(route, lab.seconds));
   }
   return routes.map((route) => ({ proxy: route.name, ...summarise(rounds.get(route)) }));
 }
@@ -32,19 +35,19 @@ export async function alternate(lab, routes, round) {
 export function measureCost(lab, workload, names) {
   const unit = workload.bytes ? "MB/CPU s" : "CPU µs";
   return withRoutes(lab, workload, names, async (routes) => {
-    const rows = await alternate(lab, routes, (route) => costOfRound(lab, workload, route));
+    const rows = await alternate(lab, routes, (route, seconds) => costOfRound(workload, route, seconds));
     return rows.map((row, index) => ({ unit, ...row, peakMiB: peakMiB(routes[index].child.pid) }));
   });
 }
 
-async function costOfRound(lab, workload, route) {
+async function costOfRound(workload, route, length) {
   const clients = await workload.clients(route);
   try {
     // Connections to the origin are made before the clock starts.
     await Promise.all(clients.map((client) => client.request()));
     const cpuBefore = cpuSeconds(route.child.pid);
     const start = performance.now();
-    const times = await repeat(clients, start + lab.seconds * 1000);
+    const times = await repeat(clients, start + length * 1000);
     const seconds = (performance.now() - start) / 1000;
     const cpu = cpuSeconds(route.child.pid) - cpuBefore;
     const value = workload.bytes ? (times.length * workload.bytes) / 1e6 / cpu : (cpu * 1e6) / times.length;

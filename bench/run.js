@@ -26,7 +26,7 @@ const options = program
   .option("--only <names>", "these workloads, and their baselines", list)
   .option("--proxies <names>", "the proxies to run", peers, PEERS)
   .option("--rounds <count>", "rounds after the warm-up", count, 3)
-  .option("--seconds <seconds>", "the length of the warm-up and of each round", duration, 2)
+  .option("--seconds <seconds>", "the length of a round; the warm-up grows with it", duration, 1.5)
   .option("--node <path>", "the Node that runs Postern and the bare relay", process.execPath)
   .option("--profile <dir>", "write Postern's CPU profile for each workload here", (path) => resolve(path))
   .option("--json", "print JSON, with every round")

@@ -14,12 +14,12 @@ function eventOrigin(lab) {
   });
 }
 
-async function timeEvents(lab, route) {
+async function timeEvents(route, seconds) {
   const client = await streamClient(route);
   try {
     const response = await client.send({ path: "/", headers: route.headers });
     if (response.statusCode !== 200) throw new Error(`got ${response.statusCode}`);
-    const deadline = performance.now() + lab.seconds * 1000;
+    const deadline = performance.now() + seconds * 1000;
     const times = [];
     for await (const line of createInterface(response).on("error", () => {})) {
       const now = performance.now();
@@ -35,7 +35,7 @@ async function timeEvents(lab, route) {
 function measure(lab, workload, names) {
   return withRoutes(lab, workload, names, async (routes) => {
     const unproxied = { ...directRoute(lab, routes[0].origin), headers: { authorization: lab.authorization } };
-    const rows = await alternate(lab, [...routes, unproxied], (route) => timeEvents(lab, route));
+    const rows = await alternate(lab, [...routes, unproxied], timeEvents);
     return rows.map((row) => ({ value: row.p50Ms - rows.at(-1).p50Ms, unit: "ms added", ...row }));
   });
 }
