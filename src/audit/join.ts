@@ -15,6 +15,8 @@ export interface Joiner {
   add(record: LogRecord, place: () => string): boolean;
   /** `ordered`: as far as the first open one. `ended`: all that have ended. `all`: the open ones too. */
   take(which: "ordered" | "ended" | "all"): Recorded[];
+  /** Those that have no outcome so far. */
+  unfinished(): Recorded[];
 }
 
 export function createJoiner(filter: Filter): Joiner {
@@ -69,7 +71,7 @@ export function createJoiner(filter: Filter): Joiner {
     return admitted;
   }
 
-  return { add, take };
+  return { add, take, unfinished: () => [...open.values()].filter((exchange) => admitsEnded(filter, exchange)) };
 }
 
 function counted({ time, until, agent, client, code, count }: RefusalCount, id: string): Recorded {

@@ -17,6 +17,12 @@ export interface ReadOptions {
   readonly onBytes?: ((count: number) => void) | undefined;
 }
 
+export interface FollowOptions extends ReadOptions {
+  readonly signal?: AbortSignal | undefined;
+  /** The end of the log was reached, with these still open or left open by a crash. */
+  readonly onCaughtUp?: ((unfinished: Recorded[]) => void) | undefined;
+}
+
 /** How far a chain has been read. */
 interface Cursor {
   readonly joiner: Joiner;
@@ -43,10 +49,7 @@ export function readExchanges(log: Log, options: ReadOptions = {}): AsyncGenerat
 }
 
 /** The exchanges that have ended, and then each further one as it ends, from new files and processes too. */
-export async function* followExchanges(
-  path: string,
-  options: ReadOptions & { readonly signal?: AbortSignal | undefined } = {},
-): AsyncGenerator<Recorded[]> {
+export async function* followExchanges(path: string, options: FollowOptions = {}): AsyncGenerator<Recorded[]> {
   const cursors = new Map<string, Cursor>();
   while (!options.signal?.aborted) {
     const streams: Stream[] = [];
@@ -56,6 +59,7 @@ export async function* followExchanges(
       if (!cursor.closed) streams.push({ began: cursor.began, batches: readChain(files, cursor, "ended", options) });
     }
     yield* merge(streams);
+    options.onCaughtUp?.([...cursors.values()].flatMap(({ closed, joiner }) => (closed ? [] : joiner.unfinished())));
     await sleep(POLL_MS);
   }
 }

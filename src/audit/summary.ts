@@ -116,7 +116,7 @@ export async function summarize(log: Log, options: ReadOptions, top: number): Pr
   };
 }
 
-function isRefused({ intent, outcome }: Recorded): boolean {
+export function isRefused({ intent, outcome }: Recorded): boolean {
   return intent.verdict === "deny" || outcome?.outcome === "refused";
 }
 

@@ -33,7 +33,7 @@ export function verifyChosen(log: Log, options: TrustOptions): Promise<Verificat
 }
 
 /** The state folder's key binds its own log. A log from elsewhere may well have another signer. */
-function trustedKeys(options: TrustOptions): VerifyOptions {
+export function trustedKeys(options: TrustOptions): VerifyOptions {
   if (options.key) return { keys: options.key.map(readKey) };
   const state = stateFolder(options).path;
   const file = join(state, "certs", "audit.pub");
