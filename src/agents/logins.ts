@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import ipaddr from "ipaddr.js";
 import type { Snapshot } from "../rules/types.ts";
 import type { Secret } from "../secrets/secret.ts";
-import { readSecret } from "../secrets/sources.ts";
+import type { ReadSecret } from "../secrets/sources.ts";
 import { readToken } from "./token.ts";
 
 /** Who is asking. The agent chooses none of it. */
@@ -29,7 +29,7 @@ export function hasExpired({ expires }: Caller): boolean {
   return expires !== undefined && expires <= Date.now();
 }
 
-export async function loadLogins(snapshot: Snapshot, tokenKey: Buffer): Promise<Logins> {
+export async function loadLogins(snapshot: Snapshot, tokenKey: Buffer, readSecret: ReadSecret): Promise<Logins> {
   // By hash, so that the time of a lookup says nothing about a token.
   const owners = new Map<string, string | undefined>();
   const fixedTokens: Secret[] = [];

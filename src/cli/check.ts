@@ -6,6 +6,8 @@ import { loadRules } from "../rules/load.ts";
 import { formatRange } from "../rules/ranges.ts";
 import { shadowedRules } from "../rules/shadows.ts";
 import type { Limits, Rule, Scope, SecretSource, Snapshot } from "../rules/types.ts";
+import { describeSource, readSecret } from "../secrets/sources.ts";
+import { openVault, type Vault } from "../state/vault.ts";
 import { type LocationOptions, rulesFile, stateFolder } from "./locations.ts";
 
 /** Prints what is in force. Warnings leave the status 0: the proxy would start with these rules. */
@@ -23,7 +25,7 @@ export async function check(options: LocationOptions): Promise<number> {
     ),
     credentials: [...credentials].map(
       ([name, record]) =>
-        `${name}: ${record.type}${"secret" in record ? `, from ${describeSource(record.secret)}` : ""}`,
+        `${name}: ${record.type}${record.sources.map((source) => `, from ${describeSource(source)}`).join("")}`,
     ),
     rules: policy.rules.map(describeRule),
     deny: policy.deny.map(describeScope),
@@ -39,26 +41,26 @@ export async function check(options: LocationOptions): Promise<number> {
     if (lines.length > 0) console.log(title.padEnd(13) + lines.join(`\n${" ".repeat(13)}`));
   }
   console.log();
-  for await (const warning of warnings(snapshot)) console.log(`warning: ${warning}`);
+  for await (const warning of warnings(snapshot, openVault(state.path))) console.log(`warning: ${warning}`);
   console.log("The rules are valid.");
   return 0;
 }
 
-async function* warnings({ agents, credentials, policy, upstream }: Snapshot): AsyncGenerator<string> {
+async function* warnings({ agents, credentials, policy, upstream }: Snapshot, vault: Vault): AsyncGenerator<string> {
   for (const [rule, by] of shadowedRules(policy)) {
     yield `rule ${rule.id} is shadowed: ${by.id} takes all of its requests first. Reorder or narrow them.`;
   }
   for (const [name, record] of credentials) {
-    if ("secret" in record) yield* missing(`credential ${name}`, record.secret);
+    for (const source of record.sources) yield* missing(`credential ${name}`, source, vault);
   }
-  for (const [name, { token }] of agents) if (token) yield* missing(`the token of agent ${name}`, token);
+  for (const [name, { token }] of agents) if (token) yield* missing(`the token of agent ${name}`, token, vault);
   for (const path of upstream.ca) {
     if (!(await permits(path, constants.R_OK))) yield `upstream.ca: ${path} cannot be read.`;
   }
 }
 
-/** A command is not run: it may prompt, or cost something. */
-async function* missing(owner: string, source: SecretSource): AsyncGenerator<string> {
+/** A command is not run and the vault is not unlocked: either may prompt, or cost something. */
+async function* missing(owner: string, source: SecretSource, vault: Vault): AsyncGenerator<string> {
   if ("command" in source) {
     const [program] = source.command;
     const folders = program.includes("/") ? [""] : (process.env.PATH ?? "").split(delimiter);
@@ -68,9 +70,12 @@ async function* missing(owner: string, source: SecretSource): AsyncGenerator<str
     if (!found.includes(true)) yield `${owner} is missing: the program ${program} was not found.`;
     return;
   }
-  const { readSecret } = await import("../secrets/sources.ts");
+  if ("vault" in source) {
+    if (!vault.names().includes(source.vault)) yield `${owner} is missing: run "postern secret set ${source.vault}".`;
+    return;
+  }
   try {
-    await readSecret(source);
+    await readSecret(source, vault);
   } catch (error) {
     yield `${owner} is missing: ${(error as Error).message}`;
   }
@@ -81,11 +86,6 @@ function permits(path: string, mode: number): Promise<boolean> {
     () => true,
     () => false,
   );
-}
-
-function describeSource(source: SecretSource): string {
-  if ("env" in source) return `env ${source.env}`;
-  return "file" in source ? `file ${source.file}` : `command ${source.command[0]}`;
 }
 
 function describeScope({ id, origins, agents, methods, paths }: Scope): string {

@@ -6,6 +6,7 @@ import { StateError } from "../state/errors.ts";
 import { declareAudit } from "./audit/commands.ts";
 import { subcommand } from "./command.ts";
 import { UsageError } from "./errors.ts";
+import { declareSecret } from "./secret/commands.ts";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 
@@ -64,6 +65,7 @@ subcommand(program, "explain <method> <url>", {
   });
 
 declareAudit(program);
+declareSecret(program);
 
 function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];

@@ -4,6 +4,7 @@ import { type RunningProxy, startProxy } from "../server/proxy.ts";
 import { UsageError } from "./errors.ts";
 import { firstRequest } from "./first-request.ts";
 import { rulesFile, stateFolder } from "./locations.ts";
+import { passphraseFromTerminal } from "./secret/prompt.ts";
 
 export interface ServeOptions {
   readonly rules?: string;
@@ -16,7 +17,9 @@ export async function serve(options: ServeOptions): Promise<number> {
   if (options.listen !== undefined && !listen) throw new UsageError("--listen takes HOST:PORT, such as 127.0.0.1:8877");
   const logger = createOperationalLog();
   const places = { rulesFile: rulesFile(options).path, stateFolder: stateFolder(options).path };
-  const starting = startProxy({ ...places, listen, logger }).catch(explainListenError);
+  const starting = startProxy({ ...places, listen, logger, askPassphrase: passphraseFromTerminal() }).catch(
+    explainListenError,
+  );
 
   let stops = 0;
   const stopped = new Promise<void>((stop) => {

@@ -3,9 +3,21 @@ import { LRUCache } from "lru-cache";
 import type { CredentialDefinition, SecretSource } from "../rules/types.ts";
 import { Needles } from "../secrets/needles.ts";
 import { Secret } from "../secrets/secret.ts";
+import { type ClientCertificate, clientCertificate } from "./client-certificate.ts";
 import { Jar } from "./jar.ts";
-import type { Scheme } from "./scheme.ts";
+import type { Scheme, SchemeContext } from "./scheme.ts";
 import { createScheme } from "./schemes/index.ts";
+
+/** A record with one value of its secrets, and all the state that was built up with that value. */
+export interface Generation {
+  readonly id: string;
+  readonly scheme: Scheme;
+  readonly certificate: ClientCertificate | undefined;
+  /** Those that go to origins: its own, and those that its scheme derived. */
+  secrets(): readonly Secret[];
+  needles(): Needles;
+  accountOf(agent: string, session: string): Account;
+}
 
 /** What one caller uses of a generation. Nothing in it is shared with another generation. */
 export interface Account {
@@ -14,63 +26,86 @@ export interface Account {
   readonly jar: Jar | undefined;
 }
 
+/** What the records of every snapshot in a process have in common. */
+export interface Lineage {
+  readonly fingerprintKey: Buffer;
+  read(source: SecretSource): Promise<Secret>;
+  /** Goes up whenever there is a new secret to look out for. */
+  secretsSeen: number;
+}
+
 export type Secrets = ReadonlyMap<SecretSource, Secret>;
 
 const MOST_SESSIONS = 4096;
+const MOST_DERIVED = 1024;
+/** Clocks differ, so an origin may honour a token for a while after it has expired here. */
+const EXPIRY_MARGIN_MS = 60 * 60 * 1000;
 
 let accountsOpened = 0;
 
 /** The same in every process that has the key, and no help in guessing the secret to anyone who has not. */
 export function generationId(key: Buffer, name: string, definition: CredentialDefinition, secrets: Secrets): string {
   const values = [...secrets.values()].map((secret) => secret.reveal());
+  // Where a secret is kept may differ from host to host.
+  const settings = JSON.stringify(definition, (_, value) => (secrets.has(value) ? null : value));
   return createHmac("sha256", key)
-    .update(JSON.stringify([name, definition, values]))
+    .update(JSON.stringify([name, settings, values]))
     .digest("hex")
     .slice(0, 24);
 }
 
-/** A record with one value of its secrets, and all the state that was built up with that value. */
-export class Generation {
-  readonly id: string;
-  readonly scheme: Scheme;
-  /** Its own, and those that its scheme derived. */
-  readonly secrets: Secret[];
-  readonly #cookies: boolean;
-  readonly #accounts: Account | LRUCache<string, Account>;
-  #needles: Needles | undefined;
+export async function createGeneration(
+  id: string,
+  name: string,
+  definition: CredentialDefinition,
+  secrets: Secrets,
+  lineage: Lineage,
+): Promise<Generation> {
+  const sent = new Map<string, { readonly secret: Secret; readonly expires: number }>();
+  let needles: Needles | undefined;
+  const lookOutFor = (secret: Secret, expires = Number.POSITIVE_INFINITY): Secret => {
+    const known = sent.get(secret.reveal());
+    if (known) return known.secret;
+    for (const [value, old] of sent) {
+      const crowded = sent.size >= MOST_DERIVED && old.expires !== Number.POSITIVE_INFINITY;
+      if (crowded || old.expires + EXPIRY_MARGIN_MS < Date.now()) sent.delete(value);
+    }
+    sent.set(secret.reveal(), { secret, expires });
+    needles = undefined;
+    lineage.secretsSeen++;
+    return secret;
+  };
+  const key = (source: SecretSource): Secret => secrets.get(source) as Secret;
+  const context: SchemeContext = {
+    name,
+    id,
+    key,
+    secret: (source) => lookOutFor(key(source)),
+    derived: (value, expires) => lookOutFor(new Secret(value), expires),
+  };
 
-  constructor(id: string, definition: CredentialDefinition, secrets: Secrets, onNewSecret: () => void) {
-    this.id = id;
-    this.secrets = [...secrets.values()];
-    this.#cookies = definition.cookies;
-    // With no secret, a login lives in cookies alone, so sessions must not share them.
-    this.#accounts = definition.type === "none" ? new LRUCache({ max: MOST_SESSIONS }) : this.#openAccount();
-    this.scheme = createScheme(definition, {
-      secret: (source) => secrets.get(source) as Secret,
-      derived: (value) => {
-        const secret = new Secret(value);
-        this.secrets.push(secret);
-        this.#needles = undefined;
-        onNewSecret();
-        return secret;
-      },
-    });
-  }
-
-  get needles(): Needles {
-    this.#needles ??= new Needles(this.secrets);
-    return this.#needles;
-  }
-
-  accountOf(agent: string, session: string): Account {
-    if (!(this.#accounts instanceof LRUCache)) return this.#accounts;
-    const key = `${agent}\n${session}`;
-    const account = this.#accounts.get(key) ?? this.#openAccount();
-    this.#accounts.set(key, account);
-    return account;
-  }
-
-  #openAccount(): Account {
-    return { owner: `${this.id}.${++accountsOpened}`, jar: this.#cookies ? new Jar() : undefined };
-  }
+  const openAccount = (): Account => ({
+    owner: `${id}.${++accountsOpened}`,
+    jar: definition.cookies ? new Jar() : undefined,
+  });
+  // With no secret, a login lives in cookies alone, so sessions must not share them.
+  const accounts = secrets.size === 0 ? new LRUCache<string, Account>({ max: MOST_SESSIONS }) : openAccount();
+  const generation: Generation = {
+    id,
+    scheme: await createScheme(definition, context),
+    certificate:
+      definition.clientCert && clientCertificate(key(definition.clientCert.cert), key(definition.clientCert.key)),
+    secrets: () => [...sent.values()].map(({ secret }) => secret),
+    needles(): Needles {
+      needles ??= new Needles(generation.secrets());
+      return needles;
+    },
+    accountOf(agent, session): Account {
+      if (!(accounts instanceof LRUCache)) return accounts;
+      const account = accounts.get(`${agent} ${session}`) ?? openAccount();
+      accounts.set(`${agent} ${session}`, account);
+      return account;
+    },
+  };
+  return generation;
 }

@@ -5,7 +5,8 @@ import type { Snapshot } from "../rules/types.ts";
 import { Needles } from "../secrets/needles.ts";
 import type { Secret } from "../secrets/secret.ts";
 import { SHORTEST_MASKED } from "../secrets/spellings.ts";
-import { CredentialRecord, type Lineage } from "./record.ts";
+import type { Lineage } from "./generation.ts";
+import { CredentialRecord } from "./record.ts";
 
 /** The records of one snapshot. Those that a reload left unchanged keep their generation. */
 export class Keyring {
@@ -18,10 +19,10 @@ export class Keyring {
   #secretsSeen = 0;
 
   /** `otherSecrets` belong to no record, and are only kept out of the log. */
-  constructor(snapshot: Snapshot, fingerprintKey: Buffer, otherSecrets: readonly Secret[], before?: Keyring) {
+  constructor(snapshot: Snapshot, lineage: Lineage, otherSecrets: readonly Secret[], before?: Keyring) {
     this.#snapshot = snapshot;
     this.#otherSecrets = otherSecrets;
-    this.#lineage = before ? before.#lineage : { fingerprintKey, secretsSeen: 0 };
+    this.#lineage = lineage;
     for (const [name, definition] of snapshot.credentials) {
       this.#records.set(
         name,
@@ -36,8 +37,8 @@ export class Keyring {
     for (const [name, record] of this.#records) {
       if (record.runsCommand) continue;
       try {
-        const { secrets } = await record.current();
-        if (secrets.some((secret) => secret.byteLength < SHORTEST_MASKED)) {
+        const generation = await record.current();
+        if (generation.secrets().some((secret) => secret.byteLength < SHORTEST_MASKED)) {
           warnings.push(`credential "${name}": a secret under ${SHORTEST_MASKED} characters cannot be masked`);
         }
       } catch (error) {

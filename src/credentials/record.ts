@@ -1,19 +1,11 @@
 import { Refused } from "../rules/refusal.ts";
 import type { CredentialDefinition } from "../rules/types.ts";
 import type { Secret } from "../secrets/secret.ts";
-import { readSecret } from "../secrets/sources.ts";
-import { Generation, generationId } from "./generation.ts";
-import { sourcesOf } from "./schemes/index.ts";
+import { createGeneration, type Generation, generationId, type Lineage } from "./generation.ts";
 
 /** A failure stands this long, so that a busy agent cannot start a failing command for each request. */
 const RETRY_AFTER_MS = 1000;
-
-/** What the records of every snapshot in a process have in common. */
-export interface Lineage {
-  readonly fingerprintKey: Buffer;
-  /** Goes up whenever there is a new secret to look out for. */
-  secretsSeen: number;
-}
+const FOR_EVER = Number.POSITIVE_INFINITY;
 
 /** One entry under `credentials`, for as long as one snapshot is in use. */
 export class CredentialRecord {
@@ -36,11 +28,11 @@ export class CredentialRecord {
 
   /** Whether reading its secrets runs a program, which is left until a request needs them. */
   get runsCommand(): boolean {
-    return sourcesOf(this.#definition).some((source) => "command" in source);
+    return this.#definition.sources.some((source) => "command" in source);
   }
 
   get secrets(): readonly Secret[] {
-    return [...(this.#latest?.secrets ?? []), ...this.#formerSecrets];
+    return [...(this.#latest?.secrets() ?? []), ...this.#formerSecrets];
   }
 
   isLatest(generation: Generation): boolean {
@@ -49,34 +41,43 @@ export class CredentialRecord {
 
   /** Reads the secrets once, however many requests wait. It rejects with `credential_unavailable`. */
   current(): Generation | Promise<Generation> {
-    if (!this.#current || (this.#validUntil !== Number.POSITIVE_INFINITY && this.#validUntil <= Date.now())) {
-      this.#validUntil = Number.POSITIVE_INFINITY;
+    if (!this.#current || (this.#validUntil !== FOR_EVER && this.#validUntil <= performance.now())) {
+      this.#validUntil = FOR_EVER;
       this.#current = this.#load();
     }
     return this.#current;
   }
 
   async #load(): Promise<Generation> {
+    const [name, definition, lineage] = [this.#name, this.#definition, this.#lineage];
+    const { sources } = definition;
     try {
-      const reading = sourcesOf(this.#definition).map(async (source) => [source, await readSecret(source)] as const);
-      const secrets = new Map(await Promise.all(reading));
-      const id = generationId(this.#lineage.fingerprintKey, this.#name, this.#definition, secrets);
+      const secrets = new Map(await Promise.all(sources.map(async (it) => [it, await lineage.read(it)] as const)));
+      const id = generationId(lineage.fingerprintKey, name, definition, secrets);
       if (this.#latest?.id !== id) {
-        const lineage = this.#lineage;
-        const next = new Generation(id, this.#definition, secrets, () => lineage.secretsSeen++);
-        this.#formerSecrets = this.#latest?.secrets ?? [];
+        const next = await createGeneration(id, name, definition, secrets, lineage);
+        this.#formerSecrets = this.#latest?.secrets() ?? [];
         this.#latest = next;
         lineage.secretsSeen++;
       }
+      this.#validUntil = performance.now() + Math.min(...sources.map((it) => ("ttl" in it && it.ttl) || FOR_EVER));
       this.#current = this.#latest;
       return this.#latest;
     } catch (error) {
-      this.#validUntil = Date.now() + RETRY_AFTER_MS;
-      throw new Refused(
-        "credential_unavailable",
-        `Postern cannot read the credential "${this.#name}". Retrying will not help until an operator fixes it.`,
-        `credential "${this.#name}": ${(error as Error).message}`,
-      );
+      this.#validUntil = performance.now() + RETRY_AFTER_MS;
+      throw unavailable(name, error);
     }
   }
+}
+
+/** Refusals that are about the request or Postern. Any other is about a token endpoint, and would be taken for the origin's. */
+const PASSED_ON = /^(?:bad_request|overloaded|body_\w+|\w+_unavailable)$/;
+
+export function unavailable(name: string, cause: unknown): Refused {
+  if (cause instanceof Refused && PASSED_ON.test(cause.code)) return cause;
+  return new Refused(
+    "credential_unavailable",
+    `Postern cannot get the credential "${name}". Retrying will not help until an operator fixes it.`,
+    `credential "${name}": ${(cause as Error).message}`,
+  );
 }

@@ -5,7 +5,7 @@ import type { Origin } from "../rules/target.ts";
 import type { AddressPolicy, UpstreamProxy } from "../rules/types.ts";
 import { errorCode } from "./call.ts";
 import { addressDenied, type CheckedAddress, checkAddresses } from "./checked.ts";
-import type { Network } from "./network.ts";
+import type { Certificate, Network } from "./network.ts";
 import { race, type SessionSlot, secure } from "./socket.ts";
 import { type ProxyLogin, proxyFailed, tunnelThrough } from "./upstream-proxy.ts";
 
@@ -14,6 +14,8 @@ export interface Route {
   readonly network: Network;
   readonly origin: Origin;
   readonly addresses: AddressPolicy;
+  /** For mutual TLS. It belongs to the record that owns the pool. */
+  readonly certificate: Certificate | undefined;
   /** Absent when the origin is dialled directly. */
   readonly proxy: UpstreamProxy | undefined;
   readonly login: ProxyLogin | undefined;
@@ -36,7 +38,12 @@ export async function dial(route: Route, protocols: string[] | undefined, slot: 
   try {
     const link = await stop.race(route.proxy ? dialByProxy(route, route.proxy, stop) : dialDirectly(route, stop));
     if (origin.scheme === "http" || !protocols) return link;
-    const handshake = secure(link.socket, { host: origin.host, context: network.trust(), protocols, slot });
+    const handshake = secure(link.socket, {
+      host: origin.host,
+      context: network.trust(route.certificate),
+      protocols,
+      slot,
+    });
     return {
       ...link,
       socket: await stop.race(handshake.catch((error: Error) => Promise.reject(tlsFailed(origin, error)))),

@@ -3,10 +3,16 @@ import { readFileSync } from "node:fs";
 import tls, { type SecureContext } from "node:tls";
 import { RulesError } from "../rules/errors.ts";
 import type { Endpoint, Limits, Snapshot, UpstreamProxy } from "../rules/types.ts";
+import type { Secret } from "../secrets/secret.ts";
 import { errorCode } from "./call.ts";
 import { createResolver, type Resolve } from "./resolver.ts";
 
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+
+export interface Certificate {
+  readonly chain: string;
+  readonly key: Secret;
+}
 
 /** How one snapshot reaches the outside. */
 export interface Network {
@@ -16,8 +22,8 @@ export interface Network {
   readonly resolve: Resolve;
   readonly proxy: UpstreamProxy | undefined;
   readonly limits: Limits;
-  /** The default roots and `upstream.ca`. */
-  trust(): SecureContext;
+  /** Trusts the default roots and `upstream.ca`, and shows `certificate` to an origin that asks for one. */
+  trust(certificate?: Certificate): SecureContext;
   /** Postern's own, which no rule can admit. */
   listeners(): readonly Endpoint[];
 }
@@ -27,15 +33,20 @@ export function createNetwork(snapshot: Snapshot, listeners: () => readonly Endp
   const { proxy } = upstream;
   const extraRoots = upstream.ca.flatMap(readCertificates);
   const settings = [extraRoots, dns.servers, proxy?.origin.text, proxy?.resolve, limits.responseHead];
-  let context: SecureContext | undefined;
+  const contexts = new WeakMap<object, SecureContext>();
   return {
     identity: createHash("sha256").update(JSON.stringify(settings)).digest("base64url").slice(0, 16),
     hosts: dns.hosts,
     resolve: createResolver(dns.servers),
     proxy,
     limits,
-    trust(): SecureContext {
-      context ??= tls.createSecureContext(extraRoots.length > 0 ? { ca: [...defaultRoots(), ...extraRoots] } : {});
+    trust(certificate): SecureContext {
+      let context = contexts.get(certificate ?? contexts);
+      if (!context) {
+        const ca = extraRoots.length > 0 ? [...defaultRoots(), ...extraRoots] : undefined;
+        context = tls.createSecureContext({ ca, cert: certificate?.chain, key: certificate?.key.reveal() });
+        contexts.set(certificate ?? contexts, context);
+      }
       return context;
     },
     listeners,

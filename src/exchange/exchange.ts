@@ -12,7 +12,6 @@ import { Journal } from "./journal.ts";
 import type { OpenExchange } from "./open.ts";
 import { screen } from "./relay.ts";
 import { AGENT_LEFT, type AgentRequest, type Reply } from "./request.ts";
-import { type Passage, send } from "./send.ts";
 import { Upload } from "./upload.ts";
 
 const IDEMPOTENT = new Set(["GET", "HEAD", "OPTIONS", "PUT", "DELETE"]);
@@ -39,34 +38,33 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
     await journal.begin();
 
     // Bind to one generation of one record, for every hop.
-    const record = grant.credential === undefined ? undefined : setup.keyring.record(grant.credential);
-    const current = record?.current();
-    const generation = current instanceof Promise ? await cancellation.race(current) : current;
-    const passage: Passage = { gateway, setup, request, journal, generation };
+    const sender = await gateway.openSender({ gateway, setup, request, journal, cancellation }, grant);
 
     // Send, and follow. Each further hop is decided and recorded like the first.
     let response: Response;
-    for (let retries = 0, fresh = false; ; ) {
+    for (let lost = 0, challenged = false; ; ) {
       cancellation.throwIfCancelled();
       const attempt = within(cancellation);
       try {
-        response = await send(passage, grant, hop, fresh, attempt);
+        response = await sender.send(grant, hop, lost > 0, attempt);
       } catch (error) {
-        if (!canResend(error, hop) || ++retries > MOST_RETRIES) throw error;
+        if (!canResend(error, hop) || ++lost > MOST_RETRIES) throw error;
         attempt.cancel(FINISHED);
-        fresh = true;
         await journal.hop("retry");
         continue;
       }
-      const next = grant.rule.followsRedirects ? redirectedHop(hop, response, journal.secrets) : undefined;
-      // A body that was too large to keep cannot be sent again, so the agent gets the redirect.
+      const retry: boolean = response.status === 401 && (await sender.challenged(response)) && !challenged;
+      const next: Hop | undefined | false = retry
+        ? hop
+        : grant.rule.followsRedirects && redirectedHop(hop, response, journal.secrets);
+      // A body that was too large to keep cannot be sent again, so the agent gets this response.
       if (!next || (next.upload && request.wire !== "websocket" && !(await next.upload.keepWhole()))) break;
       await discard(response, attempt);
-      hop = next;
+      [hop, challenged] = [next, retry];
       try {
-        grant = judge(snapshot, request, hop, journal, grant);
+        if (!retry) grant = judge(snapshot, request, hop, journal, grant);
       } finally {
-        await journal.hop("redirect");
+        await journal.hop(retry ? "retry" : "redirect");
       }
     }
 

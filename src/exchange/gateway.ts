@@ -1,5 +1,6 @@
 import { type Logins, loadLogins } from "../agents/logins.ts";
 import type { AuditLog } from "../audit/writer.ts";
+import type { Lineage } from "../credentials/generation.ts";
 import { Keyring } from "../credentials/keyring.ts";
 import { createNetwork, type Network } from "../egress/network.ts";
 import type { Pools } from "../egress/pools.ts";
@@ -7,6 +8,7 @@ import type { Endpoint, Snapshot } from "../rules/types.ts";
 import type { Redactor } from "../secrets/redact.ts";
 import type { Budget } from "./budget.ts";
 import type { OpenExchanges } from "./open.ts";
+import type { OpenSender } from "./sender.ts";
 
 /** One snapshot, with all that was read for it. An exchange keeps the one that it began with. */
 export interface Setup {
@@ -27,19 +29,20 @@ export interface Gateway {
   readonly pools: Pools;
   readonly open: OpenExchanges;
   readonly budget: Budget;
+  readonly openSender: OpenSender;
   /** A fault in Postern itself. The request that met it is refused. */
   onFault(error: unknown): void;
 }
 
 export interface Installation {
   readonly tokenKey: Buffer;
-  readonly fingerprintKey: Buffer;
+  readonly lineage: Lineage;
   listeners(): readonly Endpoint[];
 }
 
 export async function createSetup(snapshot: Snapshot, installation: Installation, before?: Setup): Promise<Setup> {
   const network = createNetwork(snapshot, installation.listeners);
-  const logins = await loadLogins(snapshot, installation.tokenKey);
-  const keyring = new Keyring(snapshot, installation.fingerprintKey, logins.fixedTokens, before?.keyring);
+  const logins = await loadLogins(snapshot, installation.tokenKey, installation.lineage.read);
+  const keyring = new Keyring(snapshot, installation.lineage, logins.fixedTokens, before?.keyring);
   return { snapshot, logins, keyring, network, warnings: [...logins.warnings, ...(await keyring.preload())] };
 }

@@ -13,11 +13,15 @@ import type { Upload } from "./upload.ts";
 /** What is known of a request, however malformed. */
 export interface Sighting {
   readonly caller: Caller | undefined;
-  readonly client: string;
+  readonly client: string | undefined;
   readonly method: string | undefined;
   readonly url?: string | undefined;
   readonly headers: Headers;
+  /** For a call of Postern's own, what caused it. */
+  readonly parent?: string | undefined;
 }
+
+type Recorder = Pick<Gateway, "log" | "redactor">;
 
 const PROCESS_ID = randomBytes(6).toString("hex");
 let exchangesSeen = 0;
@@ -32,7 +36,7 @@ export class Journal {
   status: number | undefined;
   echo: Outcome["echo"];
   bytesDown = 0;
-  readonly #gateway: Gateway;
+  readonly #gateway: Recorder;
   readonly #setup: Setup;
   readonly #request: Sighting;
   readonly #time = Date.now();
@@ -41,7 +45,7 @@ export class Journal {
   #decision: Decision | undefined;
   #begun = false;
 
-  constructor(gateway: Gateway, setup: Setup, request: Sighting) {
+  constructor(gateway: Recorder, setup: Setup, request: Sighting) {
     this.#gateway = gateway;
     this.#setup = setup;
     this.#request = request;
@@ -85,6 +89,12 @@ export class Journal {
   begin(): Promise<void> {
     this.#begun = true;
     return this.#gateway.log.begin(this.#intent(), this.#setup.snapshot);
+  }
+
+  /** The same for a call of Postern's own, which its record allows and no rule. */
+  beginOwn(credential: string | undefined): Promise<void> {
+    this.#decision = { ...this.#undecided(undefined), verdict: "allow", credential } as Decision;
+    return this.begin();
   }
 
   /** Resolves once the latest decision is in the log, as a further hop. */
@@ -147,7 +157,7 @@ export class Journal {
       session: caller?.session,
       client,
       undecided: this.#decision ? undefined : true,
-      parent: undefined,
+      parent: this.#request.parent,
       method: decision.method,
       url: decision.url,
       masked: decision.masked,

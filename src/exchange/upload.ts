@@ -62,6 +62,11 @@ export class Upload {
     return this.#keeping;
   }
 
+  /** All of it, if it could be kept. */
+  async whole(): Promise<Buffer | undefined> {
+    return (await this.keepWhole()) ? Buffer.concat(this.#pieces) : undefined;
+  }
+
   sha256(): string {
     return this.#hash.copy().digest("hex");
   }

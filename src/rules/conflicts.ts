@@ -1,3 +1,4 @@
+import { holdsSecret } from "./credential-definition.ts";
 import { indexByOrigin, isWildcard, type OriginPattern, sharesOwner } from "./origins.ts";
 import { type KeyPath, type Problem, problem, quote, suggest } from "./problems.ts";
 import { rangesOverlap } from "./ranges.ts";
@@ -44,7 +45,7 @@ export function* conflictsIn(file: RulesFile): Generator<Problem> {
     const names = rule.entry.credential;
     yield* undefinedNames([...rule.at, "credential"], names, credentials, "credentials");
     yield* contradictions(rule);
-    if (names?.some((name) => (credentials.get(name)?.type ?? "none") !== "none")) yield* exposures(rule, agents.size);
+    if (names?.some((name) => holdsSecret(credentials.get(name)))) yield* exposures(rule, agents.size);
   }
   yield* blindSpots([...rules, ...deny]);
 

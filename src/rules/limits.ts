@@ -8,12 +8,12 @@ const COUNT_FAULT = "is not a whole number above zero. Write it like 100.";
 /** Past this a timer overflows and fires at once. */
 const LONGEST_TIMER = 2 ** 31 - 1;
 
-const size = z.union([
+export const size = z.union([
   parsed((text) => parseSize(text) || undefined, SIZE_FAULT),
   z.int(SIZE_FAULT).min(1, SIZE_FAULT),
 ]);
-const count = z.int(COUNT_FAULT).min(1, COUNT_FAULT);
-const duration = parsed((text) => {
+export const count = z.int(COUNT_FAULT).min(1, COUNT_FAULT);
+export const duration = parsed((text) => {
   const milliseconds = parseDuration(text);
   return milliseconds && milliseconds <= LONGEST_TIMER ? milliseconds : undefined;
 }, "is not a time between 1ms and 24d. Write it with a unit, like 30s or 15m.");

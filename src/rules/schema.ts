@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import * as z from "zod";
-import { credential, secretSource } from "./credential-schema.ts";
+import { secretSource } from "./credential-fields.ts";
+import { credential } from "./credential-schema.ts";
 import { formatEndpoint, parseEndpoint } from "./endpoint.ts";
 import { addressRange, filePath, method, name, oneOrMore, originPattern, parsed, pathGlob } from "./fields.ts";
 import { limits } from "./limits.ts";

@@ -1,12 +1,9 @@
-import { homedir } from "node:os";
-import { resolve } from "node:path";
-import type * as z from "zod";
-import type { credential, secretSource } from "./credential-schema.ts";
+import { definitionOf, locate, sourceOf } from "./credential-definition.ts";
 import { limits } from "./limits.ts";
 import { coveringPatterns } from "./origins.ts";
 import type { RulesFile } from "./schema.ts";
 import type { Origin } from "./target.ts";
-import type { CredentialDefinition, SecretSource, Snapshot, UpstreamProxy } from "./types.ts";
+import type { Snapshot, UpstreamProxy } from "./types.ts";
 
 /** The part of a snapshot that no decision depends on. */
 export type Settings = Omit<Snapshot, "hash" | "recorded" | "policy">;
@@ -31,17 +28,6 @@ export function settingsOf(file: RulesFile, folder: string): Settings {
   };
 }
 
-function definitionOf(record: z.output<typeof credential>, folder: string): CredentialDefinition {
-  if (record.type === "none") return { ...record, placeholders: record.placeholders ?? [] };
-  const placeholders = record.placeholders ?? (record.secret.env ? [record.secret.env] : []);
-  return { ...record, secret: sourceOf(record.secret, folder), placeholders };
-}
-
-function sourceOf({ env, file, command }: z.output<typeof secretSource>, folder: string): SecretSource {
-  if (command) return { command, cwd: folder };
-  return file ? { file: locate(file, folder) } : { env: env as string };
-}
-
 function proxyOf(proxy: NonNullable<NonNullable<RulesFile["upstream"]>["proxy"]>): UpstreamProxy {
   const origins = new Set(proxy.except.map(({ pattern }) => pattern.text));
   const hosts = proxy.except.filter(({ anyPort }) => anyPort).map(({ pattern }) => pattern.host);
@@ -49,10 +35,6 @@ function proxyOf(proxy: NonNullable<NonNullable<RulesFile["upstream"]>["proxy"]>
     hosts.some((host) => (host.startsWith("*") ? origin.host.endsWith(host.slice(1)) : origin.host === host)) ||
     coveringPatterns(origin).some((text) => origins.has(text));
   return { origin: proxy.url, credential: proxy.credential, resolve: proxy.resolve, bypasses };
-}
-
-function locate(path: string, folder: string): string {
-  return path.startsWith("~/") ? resolve(homedir(), path.slice(2)) : resolve(folder, path);
 }
 
 function mapValues<From, To>(record: Record<string, From>, change: (value: From) => To): Map<string, To> {

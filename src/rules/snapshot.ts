@@ -14,7 +14,7 @@ const RECORDED_VERSION = 1;
 const recordedRules = z.strictObject({
   version: z.literal(RECORDED_VERSION),
   agents: z.array(z.string()),
-  /** Each record's type, by name. */
+  /** Each record's type, by name. It is `none` only for a record with no secret at all. */
   credentials: z.record(z.string(), z.string()),
   rules: z.array(rule.required({ id: true })),
   deny: z.array(denial.required({ id: true })),
@@ -31,7 +31,12 @@ export function snapshotOf(file: RulesFile, folder: string): Snapshot {
   const decisive: Decisive = {
     version: RECORDED_VERSION,
     agents: [...settings.agents.keys()],
-    credentials: Object.fromEntries([...settings.credentials].map(([name, { type }]) => [name, type])),
+    credentials: Object.fromEntries(
+      [...settings.credentials].map(([name, { type, sources }]) => [
+        name,
+        type === "none" && sources.length > 0 ? "headers" : type,
+      ]),
+    ),
     rules: withIds(rules, "", taken),
     deny: withIds(deny, "deny:", taken),
   };

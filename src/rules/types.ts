@@ -1,4 +1,5 @@
 import type { IPv4, IPv6 } from "ipaddr.js";
+import type { CredentialDefinition } from "./credential-definition.ts";
 import type { OriginIndex, OriginPattern } from "./origins.ts";
 import type { PathMatcher } from "./paths.ts";
 import type { Refusal } from "./refusal.ts";
@@ -24,18 +25,10 @@ export interface Endpoint {
 export type SecretSource =
   | { readonly env: string }
   | { readonly file: string }
-  | { readonly command: readonly [string, ...string[]]; readonly cwd: string };
+  | { readonly command: readonly [string, ...string[]]; readonly cwd: string; readonly ttl?: number | undefined }
+  | { readonly vault: string };
 
-export type CredentialDefinition = {
-  readonly cookies: boolean;
-  readonly placeholders: readonly string[];
-} & (
-  | { readonly type: "bearer"; readonly secret: SecretSource }
-  | { readonly type: "basic"; readonly username: string; readonly secret: SecretSource }
-  | { readonly type: "header"; readonly name: string; readonly prefix: string; readonly secret: SecretSource }
-  | { readonly type: "query"; readonly name: string; readonly secret: SecretSource }
-  | { readonly type: "none" }
-);
+export type { CredentialDefinition };
 
 export interface AgentDefinition {
   readonly token: SecretSource | undefined;

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { execFile } from "node:child_process";
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
@@ -7,12 +8,19 @@ import { Secret } from "./secret.ts";
 const MAX_SECRET_BYTES = 64 * 1024;
 const COMMAND_TIMEOUT_SECONDS = 30;
 
+export type ReadSecret = (source: SecretSource) => Promise<Secret>;
+
+/** What a secret's source needs of the vault. */
+export interface VaultReader {
+  get(name: string): Promise<Secret>;
+}
+
 /** Reads a secret. An error names the source and never shows what it held. */
-export async function readSecret(source: SecretSource): Promise<Secret> {
+export async function readSecret(source: SecretSource, vault: VaultReader): Promise<Secret> {
   try {
-    const value = (await readText(source)).replace(/[\r\n]+$/, "");
-    if (value.trim() === "") throw new Error("is empty");
-    return new Secret(value);
+    if ("vault" in source) return await vault.get(source.vault);
+    if ("env" in source) return secretOf(readVariable(source.env));
+    return secretOf(await ("file" in source ? readFile(source.file) : run(source.command, source.cwd)));
   } catch (error) {
     throw new Error(`${describeSource(source)} ${(error as Error).message}`);
   }
@@ -20,22 +28,23 @@ export async function readSecret(source: SecretSource): Promise<Secret> {
 
 export function describeSource(source: SecretSource): string {
   if ("env" in source) return `the variable ${source.env}`;
+  if ("vault" in source) return `the vault's entry ${source.vault}`;
   return "file" in source ? `the file ${source.file}` : `the command ${source.command[0]}`;
 }
 
-async function readText(source: SecretSource): Promise<string> {
-  if ("env" in source) {
-    const value = process.env[source.env];
-    if (value === undefined) throw new Error("is not set");
-    return value;
-  }
-  const bytes = await ("file" in source ? readFile(source.file) : run(source.command, source.cwd));
+/** The secret in some bytes, less a byte order mark and final line breaks. An error reads on from the source's name. */
+export function secretOf(bytes: Buffer): Secret {
   if (bytes.length > MAX_SECRET_BYTES) throw new Error("holds more than 64 KiB");
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-  } catch {
-    throw new Error("is not UTF-8 text");
-  }
+  if (!isUtf8(bytes)) throw new Error("is not UTF-8 text");
+  const value = new TextDecoder().decode(bytes).replace(/(?<![\r\n])[\r\n]+$/, "");
+  if (value.trim() === "") throw new Error("is empty");
+  return new Secret(value);
+}
+
+function readVariable(name: string): Buffer {
+  const value = process.env[name];
+  if (value === undefined) throw new Error("is not set");
+  return Buffer.from(value);
 }
 
 function readFile(path: string): Promise<Buffer> {

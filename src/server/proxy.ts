@@ -3,19 +3,21 @@ import type { Logger } from "pino";
 import { openAuditLog } from "../audit/writer.ts";
 import { createLeaves } from "../ca/leaves.ts";
 import { loadAuthority } from "../ca/store.ts";
-import { sourcesOf } from "../credentials/schemes/index.ts";
 import { Pools } from "../egress/pools.ts";
 import { Budget } from "../exchange/budget.ts";
 import { createSetup, type Gateway, type Installation, type Setup } from "../exchange/gateway.ts";
 import { OpenExchanges, SWEEP_MS } from "../exchange/open.ts";
+import { openLiveSender } from "../exchange/sender.ts";
 import { listen } from "../ingress/listener.ts";
 import { formatEndpoint } from "../rules/endpoint.ts";
 import { loadRules } from "../rules/load.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Endpoint, Snapshot } from "../rules/types.ts";
 import { Redactor } from "../secrets/redact.ts";
+import { readSecret } from "../secrets/sources.ts";
 import { openStateFolder } from "../state/folder.ts";
 import { loadAuditKey, loadFingerprintKey, loadTokenKey } from "../state/keys.ts";
+import { type AskPassphrase, openVault, type Vault } from "../state/vault.ts";
 import { watchFiles } from "./watch.ts";
 
 const DRAIN_MS = 25_000;
@@ -27,6 +29,7 @@ export interface ProxyOptions {
   /** Overrides `listen` in the rules. */
   readonly listen: Endpoint | undefined;
   readonly logger: Logger;
+  readonly askPassphrase: AskPassphrase;
 }
 
 export interface RunningProxy {
@@ -43,21 +46,27 @@ export async function startProxy({
   stateFolder,
   listen: listenAt,
   logger,
+  askPassphrase,
 }: ProxyOptions): Promise<RunningProxy> {
   const snapshot = loadRules(rulesFile);
   const folder = openStateFolder(stateFolder);
   const leafFor = createLeaves(loadAuthority(folder));
+  const vault = openVault(folder.path, askPassphrase);
   const listeners: Endpoint[] = [];
   const installation: Installation = {
     tokenKey: loadTokenKey(folder),
-    fingerprintKey: loadFingerprintKey(folder),
+    lineage: {
+      fingerprintKey: loadFingerprintKey(folder),
+      read: (source) => readSecret(source, vault),
+      secretsSeen: 0,
+    },
     listeners: () => listeners,
   };
 
   let reloading = Promise.resolve();
   const watcher = watchFiles(reload);
   async function setUp(next: Snapshot, before?: Setup): Promise<Setup> {
-    watcher.watch([rulesFile, ...filesOf(next)]);
+    watcher.watch([rulesFile, ...filesOf(next, vault)]);
     const setup = await createSetup(next, installation, before);
     for (const warning of setup.warnings) logger.warn(warning);
     return setup;
@@ -86,10 +95,11 @@ export async function startProxy({
       onCheckpoint: (checkpoint) => logger.info(checkpoint, "audit checkpoint"),
       onError: (error) => logger.error({ error: error.message }, "the audit log cannot be written"),
     }),
-    redactor: new Redactor(installation.fingerprintKey),
+    redactor: new Redactor(installation.lineage.fingerprintKey),
     pools: new Pools(),
     open: new OpenExchanges(),
     budget: new Budget(),
+    openSender: openLiveSender,
     onFault(error): void {
       const text = error instanceof Error ? (error.stack ?? error.message) : String(error);
       logger.error({ error: gateway.redactor.text(text, [gateway.setup.keyring.allSecrets()]) }, "internal error");
@@ -124,8 +134,13 @@ export async function startProxy({
 }
 
 /** The files, beside the rules, whose change calls for a reload. */
-function filesOf({ agents, credentials, upstream }: Snapshot): string[] {
+function filesOf({ agents, credentials, upstream }: Snapshot, vault: Vault): string[] {
   const tokens = [...agents.values()].flatMap(({ token }) => token ?? []);
-  const sources = [...tokens, ...[...credentials.values()].flatMap(sourcesOf)];
-  return [...upstream.ca, ...sources.flatMap((source) => ("file" in source ? source.file : []))];
+  const sources = [...tokens, ...[...credentials.values()].flatMap(({ sources }) => sources)];
+  return [
+    ...upstream.ca,
+    ...sources.flatMap((source) =>
+      "file" in source ? source.file : "vault" in source ? vault.pathOf(source.vault) : [],
+    ),
+  ];
 }

@@ -31,6 +31,11 @@ export function publish(path: string, content: string | Buffer): void {
   });
 }
 
+/** Replaces a private file in one step, and has it on disk before it returns. */
+export function replacePrivate(path: string, content: Buffer): void {
+  orStateError(`cannot write ${path}`, () => writeWhole(path, content, 0o600, renameSync));
+}
+
 function writeWhole(path: string, content: string | Buffer, mode: number, place: typeof renameSync): void {
   const draft = `${path}.${randomUUID()}.tmp`;
   try {

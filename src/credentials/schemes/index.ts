@@ -1,15 +1,15 @@
-import type { CredentialDefinition, SecretSource } from "../../rules/types.ts";
+import type { CredentialDefinition } from "../../rules/types.ts";
 import type { Scheme, SchemeContext } from "../scheme.ts";
+import { withAccountHeaders } from "./account-headers.ts";
 import { basicScheme } from "./basic.ts";
 import { headerScheme } from "./header.ts";
 import { queryScheme } from "./query.ts";
 
-/** Every secret that a record needs. */
-export function sourcesOf(definition: CredentialDefinition): SecretSource[] {
-  return "secret" in definition ? [definition.secret] : [];
+export async function createScheme(definition: CredentialDefinition, context: SchemeContext): Promise<Scheme> {
+  return withAccountHeaders(await schemeOfType(definition, context), definition.headers, context);
 }
 
-export function createScheme(definition: CredentialDefinition, context: SchemeContext): Scheme {
+async function schemeOfType(definition: CredentialDefinition, context: SchemeContext): Promise<Scheme> {
   switch (definition.type) {
     case "bearer":
       return headerScheme("Authorization", "Bearer ", context.secret(definition.secret));

@@ -5,7 +5,7 @@ export function queryScheme(name: string, secret: Secret): Scheme {
   const parameter = `${encodeURIComponent(name)}=${encodeURIComponent(secret.reveal())}`;
   return {
     headers: [],
-    parameter: name,
+    parameters: [name],
     inject(request): void {
       const separator = !request.path.includes("?")
         ? "?"
