@@ -5,6 +5,7 @@ import { RulesError } from "../rules/errors.ts";
 import { StateError } from "../state/errors.ts";
 import { declareAudit } from "./audit/commands.ts";
 import { subcommand } from "./command.ts";
+import { declareConsole } from "./console-command.ts";
 import { UsageError } from "./errors.ts";
 import { declareSecret } from "./secret/commands.ts";
 
@@ -66,6 +67,7 @@ subcommand(program, "explain <method> <url>", {
 
 declareAudit(program);
 declareSecret(program);
+declareConsole(program);
 
 function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];

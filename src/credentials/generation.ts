@@ -3,6 +3,7 @@ import { LRUCache } from "lru-cache";
 import type { CredentialDefinition, SecretSource } from "../rules/types.ts";
 import { Needles } from "../secrets/needles.ts";
 import { Secret } from "../secrets/secret.ts";
+import type { SharedState } from "../state/shared.ts";
 import { type ClientCertificate, clientCertificate } from "./client-certificate.ts";
 import { Jar } from "./jar.ts";
 import type { Scheme, SchemeContext } from "./scheme.ts";
@@ -29,6 +30,7 @@ export interface Account {
 /** What the records of every snapshot in a process have in common. */
 export interface Lineage {
   readonly fingerprintKey: Buffer;
+  readonly state: SharedState;
   read(source: SecretSource): Promise<Secret>;
   /** Goes up whenever there is a new secret to look out for. */
   secretsSeen: number;
@@ -79,6 +81,7 @@ export async function createGeneration(
   const context: SchemeContext = {
     name,
     id,
+    state: lineage.state,
     key,
     secret: (source) => lookOutFor(key(source)),
     derived: (value, expires) => lookOutFor(new Secret(value), expires),

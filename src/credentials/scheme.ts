@@ -2,6 +2,7 @@ import type { Body, Headers } from "../http/message.ts";
 import type { Origin } from "../rules/target.ts";
 import type { AddressRange, SecretSource } from "../rules/types.ts";
 import type { Secret } from "../secrets/secret.ts";
+import type { SharedState } from "../state/shared.ts";
 
 /** A request whose caller's credentials are gone, on its way to get the record's own. */
 export interface Outgoing {
@@ -36,6 +37,7 @@ export interface SchemeContext {
   readonly name: string;
   /** The generation's: the same in every process. */
   readonly id: string;
+  readonly state: SharedState;
   /** A secret that is sent somewhere, and so is masked and redacted from now on. */
   secret(source: SecretSource): Secret;
   /** A signing key, which never leaves. It is not masked: its PEM or JSON frame stands in harmless text too. */

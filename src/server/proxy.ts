@@ -17,6 +17,7 @@ import { Redactor } from "../secrets/redact.ts";
 import { readSecret } from "../secrets/sources.ts";
 import { openStateFolder } from "../state/folder.ts";
 import { loadAuditKey, loadFingerprintKey, loadTokenKey } from "../state/keys.ts";
+import { openSharedState } from "../state/open.ts";
 import { type AskPassphrase, openVault, type Vault } from "../state/vault.ts";
 import { watchFiles } from "./watch.ts";
 
@@ -52,11 +53,14 @@ export async function startProxy({
   const folder = openStateFolder(stateFolder);
   const leafFor = createLeaves(loadAuthority(folder));
   const vault = openVault(folder.path, askPassphrase);
+  const onError = (error: Error): void => logger.error({ error: error.message }, "the shared state is unavailable");
+  const state = await openSharedState({ folder, onError });
   const listeners: Endpoint[] = [];
   const installation: Installation = {
     tokenKey: loadTokenKey(folder),
     lineage: {
       fingerprintKey: loadFingerprintKey(folder),
+      state,
       read: (source) => readSecret(source, vault),
       secretsSeen: 0,
     },
@@ -128,6 +132,7 @@ export async function startProxy({
       await listener.close(FLUSH_MS);
       clearInterval(sweeper);
       gateway.pools.close();
+      await state.close();
       await gateway.log.close();
     },
   };
