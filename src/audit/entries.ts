@@ -1,4 +1,5 @@
 import type { RefusalCode } from "../rules/refusal.ts";
+import type { GraphqlFact, McpFact } from "../rules/types.ts";
 
 // What the proxy tells the log. Text in here is already free of secrets.
 
@@ -12,6 +13,11 @@ export interface Decision {
   readonly overrides: readonly string[] | undefined;
   readonly pick: string | undefined;
   readonly secretInLocation: true | undefined;
+  readonly websocket?: true | undefined;
+  /** Each of these three is there only if the decision asked for it. */
+  readonly labels?: readonly string[] | undefined;
+  readonly mcp?: McpFact | undefined;
+  readonly graphql?: GraphqlFact | undefined;
   readonly verdict: "allow" | "deny";
   readonly code: RefusalCode | undefined;
   readonly rule: string | undefined;

@@ -49,6 +49,8 @@ export function createReplayer(against?: Snapshot): (exchange: Recorded) => Repl
     if (facts instanceof Error) return [{ result: "unknown", was, now: null, reason: facts.message }];
     if (snapshot instanceof Error) return [{ result: "unknown", was, now: null, reason: snapshot.message }];
     const verdict = decide(snapshot, facts, previous);
+    if ("need" in verdict)
+      return [{ result: "unknown", was, now: null, reason: `its ${verdict.need} fact was not recorded` }];
     const now = rulingFrom(verdict);
     // Other rules may name or order their entries differently and still do the same.
     const sameEntry = against !== undefined || (was.code === now.code && was.rule === now.rule);
@@ -87,7 +89,7 @@ function tryToRestore(rules: RecordedRules): Snapshot | Error {
 }
 
 function factsOf(decision: Decision, agent: string | undefined): Facts | Error {
-  const { method, url, overrides, pick, secretInLocation } = decision;
+  const { method, url, overrides, pick, secretInLocation, websocket, labels, mcp, graphql } = decision;
   if (decision.masked) return new Error("a secret was masked in a fact that the decision needs");
   const target = parseTarget(url ?? "");
   if (agent === undefined || method === undefined || !target) return new Error("its agent, method or URL is missing");
@@ -98,6 +100,10 @@ function factsOf(decision: Decision, agent: string | undefined): Facts | Error {
     overrides,
     pick,
     secretInLocation,
+    websocket,
+    labels,
+    mcp,
+    graphql,
   };
 }
 
@@ -105,7 +111,7 @@ function rulingOf({ verdict, code, rule, credential }: Decision): Ruling {
   return { verdict, code: code ?? null, rule: rule ?? null, credential: credential ?? null };
 }
 
-function rulingFrom(verdict: Verdict): Ruling {
+function rulingFrom(verdict: Exclude<Verdict, { need: unknown }>): Ruling {
   return "allow" in verdict
     ? { verdict: "allow", code: null, rule: verdict.allow.rule.id, credential: verdict.allow.credential ?? null }
     : { verdict: "deny", code: verdict.refuse.code, rule: verdict.refuse.rule ?? null, credential: null };

@@ -49,6 +49,7 @@ function splitHeader(header: string): [string, string] {
 
 async function judge(snapshot: Snapshot, facts: Facts): Promise<Explanation> {
   const verdict = decide(snapshot, facts);
+  if ("need" in verdict) throw new UsageError(`the verdict depends on the ${verdict.need} fact`);
   if ("refuse" in verdict) {
     const { code, rule = null, reason, detail } = verdict.refuse;
     return { verdict: "deny", code, rule, credential: null, reason: reason ?? detail };

@@ -1,4 +1,4 @@
-import { appliesTo } from "./decide.ts";
+import { appliesTo } from "./match.ts";
 import type { Origin } from "./target.ts";
 import type { Rule, Snapshot } from "./types.ts";
 

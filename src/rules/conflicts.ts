@@ -1,4 +1,5 @@
 import { holdsSecret } from "./credential-definition.ts";
+import { GUARD_KEYS } from "./guard-schema.ts";
 import { indexByOrigin, isWildcard, type OriginPattern, sharesOwner } from "./origins.ts";
 import { type KeyPath, type Problem, problem, quote, suggest } from "./problems.ts";
 import { rangesOverlap } from "./ranges.ts";
@@ -13,7 +14,7 @@ interface Placed {
   readonly origins: readonly OriginPattern[] | undefined;
 }
 
-const PLAINTEXT_KEYS = ["methods", "paths", "credential", "redirects"] as const;
+const PLAINTEXT_KEYS = ["methods", "paths", "credential", "redirects", "capture", ...GUARD_KEYS] as const;
 
 export function* conflictsIn(file: RulesFile): Generator<Problem> {
   const agents = new Set(Object.keys(agentsOf(file)));
@@ -102,6 +103,9 @@ function* contradictions({ at, entry }: Placed): Generator<Problem> {
       [...at, "redirects", "addresses"],
       'applies only to "redirects.origins". Add those, or move it up to the rule.',
     );
+  }
+  if (entry.mcp && entry.graphql) {
+    yield problem([...at, "graphql"], 'and "mcp" cannot both fit one request. Give each a rule of its own.', true);
   }
   if (entry.intercept !== false) return;
   for (const key of PLAINTEXT_KEYS) {

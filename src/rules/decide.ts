@@ -1,14 +1,17 @@
+import { checkGuards, guardsAbroad, joinGuards } from "./guards.ts";
+import { appliesTo, type Evasion, matchDenial, matchRule, mismatch } from "./match.ts";
 import { coveringPatterns } from "./origins.ts";
 import { type Path, readPath } from "./paths.ts";
 import type { RefusalCode } from "./refusal.ts";
 import type { Origin } from "./target.ts";
-import type { Facts, Grant, Policy, Rule, Scope, Snapshot, Verdict } from "./types.ts";
+import type { Facts, Grant, Policy, Rule, RuleGuards, Snapshot, Verdict } from "./types.ts";
 
 const METHOD = /^[A-Z][A-Z0-9_-]*$/;
 const FINAL = "Trying again will not help";
 
 /**
  * Judges one request, with no I/O. For a redirect, `previous` is the grant of the hop that was redirected.
+ * A verdict of `need` names a fact to fetch before asking again.
  */
 export function decide(snapshot: Snapshot, facts: Facts, previous?: Grant): Verdict {
   if (!snapshot.agents.has(facts.agent)) {
@@ -27,12 +30,13 @@ export function decide(snapshot: Snapshot, facts: Facts, previous?: Grant): Verd
   if (previous) {
     return forbidden && "refuse" in forbidden
       ? refuseRedirect(previous, "the rules deny it", forbidden.refuse.reason, forbidden.refuse.rule)
-      : decideRedirect(facts, path, previous);
+      : decideRedirect(policy, facts, path, previous);
   }
   if (forbidden) return forbidden;
 
+  const match = matchRule(policy, facts, path);
+  if (match) return "evades" in match ? refuseEvasion(match) : grant(match, facts);
   const candidates = policy.rulesAt(facts.target.origin);
-  for (const rule of candidates) if (!mismatch(rule, facts, path)) return grant(rule, facts);
   const misses = candidates.slice(0, 3).map((rule) => `rule ${rule.id} ${mismatch(rule, facts, path)}`);
   if (candidates.length > misses.length) misses.push(`${candidates.length - misses.length} more do not match`);
   return refuseUnmatched(facts, misses.join("; ") || `no rule covers ${facts.target.origin.text}`);
@@ -41,10 +45,6 @@ export function decide(snapshot: Snapshot, facts: Facts, previous?: Grant): Verd
 /** Whether the first rule for this agent and origin has `intercept: false`. `decide` still has the last word. */
 export function relaysUnopened(snapshot: Snapshot, agent: string, origin: Origin): boolean {
   return firstRule(snapshot.policy, agent, origin)?.intercept === false;
-}
-
-export function appliesTo(scope: Scope, agent: string): boolean {
-  return scope.agents?.has(agent) ?? true;
 }
 
 function firstRule(policy: Policy, agent: string, origin: Origin): Rule | undefined {
@@ -73,31 +73,27 @@ function echoesRequest(method: string): boolean {
   return method === "TRACE" || method === "TRACK";
 }
 
-/** Without a path, as for a tunnel, every entry for the agent and origin matches. */
 function refuseDenied(policy: Policy, facts: Facts, path: Path | undefined): Verdict | undefined {
-  for (const entry of policy.denyAt(facts.target.origin)) {
-    const { id, methods, matchesPath } = entry;
-    if (!appliesTo(entry, facts.agent)) continue;
-    if (path && methods && !methods.has(facts.method) && !facts.overrides?.some((it) => methods.has(it))) continue;
-    if (path && matchesPath && !matchesPath(path)) continue;
-    const detail = `The operator has ruled this request out. ${FINAL}: only a change to "deny" in the rules can allow it.`;
-    return refuse("denied", detail, `deny entry ${id} matches`, id);
-  }
-  return undefined;
+  const id = matchDenial(policy, facts, path)?.id;
+  if (id === undefined) return undefined;
+  const detail = `The operator has ruled this request out. ${FINAL}: only a change to "deny" in the rules can allow it.`;
+  return refuse("denied", detail, `deny entry ${id} matches`, id);
 }
 
-/** Why a rule for the request's origin does not match it, if it does not. */
-function mismatch(rule: Rule, facts: Facts, path: Path): string | undefined {
-  const { methods, matchesPath } = rule;
-  if (!appliesTo(rule, facts.agent)) return "is for other agents";
-  if (!rule.intercept) return "relays only unopened tunnels";
-  if (methods && !methods.has(facts.method)) return "does not list this method";
-  if (methods && facts.overrides?.some((it) => !methods.has(it)))
-    return "does not list the method that an override asks for";
-  return matchesPath && !matchesPath(path) ? "does not cover this path" : undefined;
+function refuseEvasion(evasion: Evasion): Verdict {
+  const detail =
+    evasion.by === "path"
+      ? "Servers may read this path as another. Send it in its plain form: exact letter case, no extra slashes or escapes."
+      : "Servers may act on this request as on another method. Send that method itself, with no override.";
+  return refuse("bad_request", detail, describeEvasion(evasion), evasion.evades.id);
 }
 
-function grant(rule: Rule, { method, target, pick }: Facts): Verdict {
+function describeEvasion({ evades, by }: Evasion): string {
+  return `another reading of its ${by} falls under the guards of rule ${evades.id}`;
+}
+
+function grant(rule: Rule, facts: Facts): Verdict {
+  const { method, target, pick } = facts;
   if (pick !== undefined && !rule.credentials.includes(pick)) {
     const detail =
       "Postern-Credential names a record that this request may not use. Correct the header or leave it out.";
@@ -105,10 +101,15 @@ function grant(rule: Rule, { method, target, pick }: Facts): Verdict {
   }
   const credential = pick ?? rule.credentials[0];
   const addresses = rule.addresses[target.origin.scheme];
-  return { allow: { rule, method, target, credential, callerAuth: rule.callerAuth, addresses, redirects: 0 } };
+  const { callerAuth, guards, capture } = rule;
+  return (
+    checkGuards(guards, facts) ?? {
+      allow: { rule, method, target, credential, callerAuth, addresses, redirects: 0, guards, capture },
+    }
+  );
 }
 
-function decideRedirect(facts: Facts, path: Path, previous: Grant): Verdict {
+function decideRedirect(policy: Policy, facts: Facts, path: Path, previous: Grant): Verdict {
   const { rule } = previous;
   const { method, target } = facts;
   const from = previous.target.origin;
@@ -126,15 +127,29 @@ function decideRedirect(facts: Facts, path: Path, previous: Grant): Verdict {
   const hop = { ...previous, method, target, home, redirects: previous.redirects + 1 };
   const miss = atHome ? mismatch(rule, facts, path) : `does not list ${target.origin.text} in redirects.origins`;
   // The credential comes from the hop before, never from the rule, so that one dropped on the way stays dropped.
-  if (!miss) return { allow: { ...hop, addresses: rule.addresses[home.scheme] } };
+  if (!miss) return guardHop(policy, facts, path, { ...hop, addresses: rule.addresses[home.scheme] }, rule.guards);
   const { origins, addresses } = rule.redirects;
   if (coveringPatterns(target.origin).some((text) => origins.has(text))) {
-    return { allow: { ...hop, credential: undefined, callerAuth: false, addresses } };
+    const bare = { ...hop, credential: undefined, callerAuth: false, addresses };
+    return guardHop(policy, facts, path, bare, rule.guards && guardsAbroad(rule.guards));
   }
   const cause = atHome
     ? "it leaves the rule's methods or paths"
     : 'its origin is not in the rule\'s "redirects.origins"';
   return refuseRedirect(previous, cause, `rule ${rule.id} ${miss}`);
+}
+
+/** A redirect must not be a way round the guards that the agent would meet if it asked for the hop itself. */
+function guardHop(policy: Policy, facts: Facts, path: Path, hop: Grant, own: RuleGuards | undefined): Verdict {
+  const match = matchRule(policy, facts, path);
+  if (match && "evades" in match) {
+    return refuseRedirect(hop, `servers may disagree on its ${match.by}`, describeEvasion(match), match.evades.id);
+  }
+  const met = match === hop.rule ? undefined : match?.guards;
+  const capture = hop.capture || (match?.capture ?? false);
+  return (
+    checkGuards(own, facts) ?? checkGuards(met, facts) ?? { allow: { ...hop, guards: joinGuards(own, met), capture } }
+  );
 }
 
 function refuseRedirect(previous: Grant, cause: string, reason = cause, rule = previous.rule.id): Verdict {

@@ -17,6 +17,13 @@ export function matchesGlob(glob: Glob, segments: readonly string[]): boolean {
   return matchesRuns(glob, segments, segmentsAt);
 }
 
+/** Matches whole names, in their letter case. `*` is any text. */
+export function matchNames(patterns: readonly string[]): (name: string) => boolean {
+  const exact = new Set(patterns);
+  const globs = patterns.filter((pattern) => pattern.includes("*")).map((pattern) => pattern.split("*"));
+  return (name) => exact.has(name) || globs.some((runs) => matchesRuns(runs, name, textAt));
+}
+
 function segmentsAt(run: readonly Runs<string>[], segments: readonly string[], start: number): boolean {
   for (let at = 0; at < run.length; at++) {
     const pattern = run[at] as Runs<string>;

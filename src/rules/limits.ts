@@ -26,6 +26,8 @@ export const limits = z.strictObject({
   responseTimeout: duration.prefault("15m"),
   silenceTimeout: duration.prefault("15m"),
   keptBody: size.prefault("1MiB"),
+  inspectedBody: size.prefault("4MiB"),
+  capturedBody: size.prefault("1MiB"),
   message: size.prefault("16MiB"),
   agentMemory: size.prefault("64MiB"),
   processMemory: size.prefault("256MiB"),

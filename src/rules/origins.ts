@@ -65,29 +65,39 @@ export type OriginIndex<Entry> = (subject: OriginPattern) => readonly Entry[];
 
 export function indexByOrigin<Entry extends Scoped>(entries: readonly Entry[]): OriginIndex<Entry> {
   const everywhere: number[] = [];
-  const byPattern = new Map<string, { position: number; owned: OriginPattern | undefined }[]>();
+  const byPattern = new Map<string, { pattern: OriginPattern; open: number[]; owned: number[] }>();
   entries.forEach(({ origins, carriesSecret }, position) => {
     if (!origins) everywhere.push(position);
     for (const pattern of origins ?? []) {
-      const listed = byPattern.get(pattern.text) ?? [];
-      listed.push({ position, owned: carriesSecret && isWildcard(pattern) ? pattern : undefined });
+      const listed = byPattern.get(pattern.text) ?? { pattern, open: [], owned: [] };
+      (carriesSecret && isWildcard(pattern) ? listed.owned : listed.open).push(position);
       byPattern.set(pattern.text, listed);
     }
   });
+
+  // Origins under the same patterns share one list, so that what is kept for a list does not grow with the hosts asked for.
+  const lists = new Map<string, readonly Entry[]>();
+  function listFor(subject: OriginPattern): readonly Entry[] {
+    const groups = [everywhere];
+    let key = "";
+    for (const { pattern, open, owned } of coveringPatterns(subject).flatMap((text) => byPattern.get(text) ?? [])) {
+      const sameOwner = owned.length > 0 && sharesOwner(pattern, subject.host);
+      groups.push(open, sameOwner ? owned : []);
+      key += `${pattern.text} ${sameOwner} `;
+    }
+    const list = lists.get(key) ?? [...new Set(groups.flat())].sort((a, b) => a - b).map((at) => entries[at] as Entry);
+    lists.set(key, list);
+    return list;
+  }
 
   // `parseOrigin` hands out one object for each spelling, from a bounded cache, so this is bounded too.
   const found = new WeakMap<OriginPattern, readonly Entry[]>();
   return (subject) => {
     let covering = found.get(subject);
-    if (covering) return covering;
-    const positions = new Set(everywhere);
-    for (const text of coveringPatterns(subject)) {
-      for (const { position, owned } of byPattern.get(text) ?? []) {
-        if (!owned || sharesOwner(owned, subject.host)) positions.add(position);
-      }
+    if (!covering) {
+      covering = listFor(subject);
+      found.set(subject, covering);
     }
-    covering = [...positions].sort((a, b) => a - b).map((position) => entries[position] as Entry);
-    found.set(subject, covering);
     return covering;
   };
 }

@@ -44,16 +44,26 @@ export function matchAsWritten(patterns: readonly string[]): PathMatcher {
   };
 }
 
-/** For `deny`: also matches if any reading of the path fits any reading of a pattern. */
+/** For `deny` and guards: also matches if any reading of the path fits any reading of a pattern. */
 export function matchAnyReading(patterns: readonly string[]): PathMatcher {
   const asWritten = matchAsWritten(patterns);
   const globs = patterns
     .flatMap((pattern) => readingsOf(pattern) ?? [])
     .map((text) => compileGlob(looseSegments(text)));
-  return (path) => {
-    path.loose ??= path.readings.map(looseSegments);
-    return path.loose.some((segments) => matchesAny(globs, segments)) || asWritten(path);
-  };
+  return (path) => looseReadings(path).some((segments) => matchesAny(globs, segments)) || asWritten(path);
+}
+
+export function looseReadings(path: Path): readonly (readonly string[])[] {
+  path.loose ??= path.readings.map(looseSegments);
+  return path.loose;
+}
+
+/** For each reading of a glob, the segments before its first wildcard, spelled as `looseReadings` spells them. */
+export function leadingSegments(pattern: string): string[][] {
+  return (readingsOf(pattern) ?? [pattern]).map(looseSegments).map((segments) => {
+    const wildcard = segments.findIndex((segment) => segment.includes("*"));
+    return wildcard === -1 ? segments : segments.slice(0, wildcard);
+  });
 }
 
 function matchesAny(globs: readonly Glob[], segments: readonly string[]): boolean {

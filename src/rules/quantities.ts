@@ -5,6 +5,7 @@ const MILLISECONDS = units([
   [3_600_000, "h hr hrs hour hours"],
   [86_400_000, "d day days"],
   [604_800_000, "w week weeks"],
+  [31_557_600_000, "y yr yrs year years"],
 ]);
 
 const BYTES = units([
@@ -23,6 +24,12 @@ const AMOUNT = /^(\d+(?:\.\d+)?) ?([a-z]*)$/;
 export function parseDuration(text: string): number | undefined {
   const parts = text.toLowerCase().split(/(?<=[a-z]) ?(?=\d)/);
   return whole(parts.reduce((sum, part) => sum + amount(part, MILLISECONDS), 0));
+}
+
+/** In the largest unit that loses nothing. */
+export function formatDuration(milliseconds: number): string {
+  const unit = ["d", "h", "m", "s"].find((it) => milliseconds % (MILLISECONDS.get(it) as number) === 0) ?? "ms";
+  return milliseconds / (MILLISECONDS.get(unit) as number) + unit;
 }
 
 /** Reads `4096`, `64KiB` or `1.5 MB` into bytes. `kB` is 1,000; `KiB` and `K` are 1,024. */

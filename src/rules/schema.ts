@@ -4,8 +4,10 @@ import { secretSource } from "./credential-fields.ts";
 import { credential } from "./credential-schema.ts";
 import { formatEndpoint, parseEndpoint } from "./endpoint.ts";
 import { addressRange, filePath, method, name, oneOrMore, originPattern, parsed, pathGlob } from "./fields.ts";
-import { limits } from "./limits.ts";
+import { guardKeys } from "./guard-schema.ts";
+import { duration, limits, size } from "./limits.ts";
 import { parseOriginPattern } from "./origins.ts";
+import { parseDuration } from "./quantities.ts";
 import { type Origin, parseOrigin, parseTarget } from "./target.ts";
 
 const ID_FAULT = "is not an id. Use up to 300 printable ASCII characters.";
@@ -40,6 +42,8 @@ export const rule = z.strictObject({
     .optional()
     .describe("Follow redirects: on the same origin, and without the credential to these origins."),
   intercept: z.boolean().optional().describe("false relays the TLS tunnel unopened."),
+  ...guardKeys,
+  capture: z.boolean().optional().describe("Keeps headers and bodies, secrets masked, for export and playback."),
 });
 
 export const denial = z.strictObject({ origin: origins.optional(), ...scope });
@@ -98,11 +102,39 @@ const dns = z.strictObject({
   hosts: z.record(hostName, oneOrMore(ipAddress)).optional().describe("Fixed answers, checked like any other."),
 });
 
+const endpoint = parsed(parseEndpoint, "is not HOST:PORT. Write it like 127.0.0.1:8877.");
+
+// "6m" is minutes, and taken for months it would delete the log.
+const retention = parsed((text) => {
+  const milliseconds = parseDuration(text) ?? 0;
+  return milliseconds >= 3_600_000 ? milliseconds : undefined;
+}, "is not a time of an hour or more. Write it like 90d or 7y; m is minutes.");
+
+export const audit = z.strictObject({
+  maxFileSize: size.prefault("64MiB").describe("A new file is started past this size."),
+  retention: retention.optional().describe("Older files are removed. Default: none is."),
+});
+
+const webhookUrl = parsed(
+  (text) => (parseTarget(text) ? text : undefined),
+  "is not a URL. Write it like https://hooks.example.com/postern, or say where it is with { env: NAME }.",
+);
+
+export const approvals = z.strictObject({
+  timeout: duration.prefault("5m").describe("How long a request waits for an operator."),
+  webhook: z
+    .strictObject({ url: z.union([webhookUrl, secretSource]), addresses: addresses.optional() })
+    .optional()
+    .describe("Told of each request that waits."),
+});
+
 /** The one description of a rules file. A section whose entries are all commented out is null. */
 export const rulesFile = z
   .strictObject({
     version: z.literal(1, "is not one that this Postern reads. Write 1, without quotes."),
-    listen: parsed(parseEndpoint, "is not HOST:PORT. Write it like 127.0.0.1:8877.").prefault("127.0.0.1:8877"),
+    listen: endpoint.prefault("127.0.0.1:8877"),
+    admin: endpoint.optional().describe("Where /healthz, /readyz and /metrics are served."),
+    cluster: z.strictObject({ url: secretSource }).nullish().describe("A Valkey or Redis that replicas share."),
     agents: z
       .record(name, agent.nullable())
       .nullish()
@@ -119,6 +151,8 @@ export const rulesFile = z
     upstream: upstream.nullish(),
     dns: dns.nullish(),
     limits: limits.nullish(),
+    audit: audit.nullish(),
+    approvals: approvals.nullish(),
   })
   .meta({ title: "Postern rules" });
 

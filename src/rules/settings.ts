@@ -1,7 +1,7 @@
 import { definitionOf, locate, sourceOf } from "./credential-definition.ts";
 import { limits } from "./limits.ts";
 import { coveringPatterns } from "./origins.ts";
-import type { RulesFile } from "./schema.ts";
+import { approvals, audit, type RulesFile } from "./schema.ts";
 import type { Origin } from "./target.ts";
 import type { Snapshot, UpstreamProxy } from "./types.ts";
 
@@ -15,8 +15,20 @@ export function agentsOf(file: RulesFile): NonNullable<RulesFile["agents"]> {
 /** Fills in the defaults, and resolves paths against the rules file's folder. */
 export function settingsOf(file: RulesFile, folder: string): Settings {
   const proxy = file.upstream?.proxy;
+  const { maxFileSize, retention } = file.audit ?? audit.parse({});
+  const { timeout, webhook } = file.approvals ?? approvals.parse({});
   return {
     listen: file.listen,
+    admin: file.admin,
+    cluster: file.cluster ? { url: sourceOf(file.cluster.url, folder) } : undefined,
+    audit: { maxFileSize, retention },
+    approvals: {
+      timeout,
+      webhook: webhook && {
+        url: typeof webhook.url === "string" ? webhook.url : sourceOf(webhook.url, folder),
+        addresses: { ranges: webhook.addresses ?? [], confined: false },
+      },
+    },
     agents: mapValues(agentsOf(file), (agent) => ({
       token: agent?.token && sourceOf(agent.token, folder),
       from: agent?.from ?? [],

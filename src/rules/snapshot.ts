@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto";
 import * as z from "zod";
 import { RulesError } from "./errors.ts";
+import { compileGuards } from "./guards.ts";
 import { indexByOrigin } from "./origins.ts";
 import { matchAnyReading, matchAsWritten } from "./paths.ts";
+import { formatDuration } from "./quantities.ts";
 import { formatRange } from "./ranges.ts";
 import { type DenyEntry, denial, type RuleEntry, type RulesFile, rule, rulesFile } from "./schema.ts";
 import { settingsOf } from "./settings.ts";
@@ -62,6 +64,7 @@ function record(decisive: Decisive): unknown {
     ...entry,
     origin: entry.origin?.map(({ text }) => text),
     addresses: entry.addresses?.map(formatRange),
+    limit: entry.limit && { ...entry.limit, per: formatDuration(entry.limit.per) },
     redirects: entry.redirects && {
       ...entry.redirects,
       origins: entry.redirects.origins?.map(({ text }) => text),
@@ -106,8 +109,7 @@ function compileDenial({ id, origin, agents, methods, paths }: Named<DenyEntry>)
     id,
     origins: origin,
     agents: agentSet(agents),
-    // Servers answer HEAD by running GET.
-    methods: methods && new Set(methods.includes("GET") ? [...methods, "HEAD"] : methods),
+    methods: methods && new Set(methods),
     paths,
     matchesPath: paths && matchAnyReading(paths),
   };
@@ -116,6 +118,7 @@ function compileDenial({ id, origin, agents, methods, paths }: Named<DenyEntry>)
 function compileRule(entry: Named<RuleEntry>, types: Decisive["credentials"]): Rule {
   const { id, origin, agents, methods, paths, credential = [], addresses = [], redirects } = entry;
   const carriesSecret = credential.some((name) => types[name] !== "none");
+  const guards = compileGuards(id, entry);
   return {
     id,
     origins: origin,
@@ -128,6 +131,9 @@ function compileRule(entry: Named<RuleEntry>, types: Decisive["credentials"]): R
     callerAuth: entry.callerAuth === "keep",
     intercept: entry.intercept ?? true,
     addresses: { https: { ranges: addresses, confined: false }, http: { ranges: addresses, confined: carriesSecret } },
+    guards,
+    matchesAnyReading: guards && paths && matchAnyReading(paths),
+    capture: entry.capture ?? false,
     followsRedirects: redirects !== undefined,
     redirects: redirects && {
       origins: new Set(redirects.origins?.map(({ text }) => text)),

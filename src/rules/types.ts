@@ -45,6 +45,9 @@ export interface Limits {
   readonly responseTimeout: number;
   readonly silenceTimeout: number;
   readonly keptBody: number;
+  /** A request body, or one MCP reply or event, that a rule inspects. */
+  readonly inspectedBody: number;
+  readonly capturedBody: number;
   /** One WebSocket message, or one compressed gRPC message, from an origin whose answers are masked. */
   readonly message: number;
   readonly agentMemory: number;
@@ -73,6 +76,31 @@ export interface UpstreamProxy {
   bypasses(origin: Origin): boolean;
 }
 
+export interface Approvals {
+  readonly timeout: number;
+  /** Text is the URL itself. Its path may be a secret all the same. */
+  readonly webhook: { readonly url: SecretSource | string; readonly addresses: AddressPolicy } | undefined;
+}
+
+/** What is left to do for a request that has passed its guards' checks. */
+export interface Guards {
+  readonly addLabels: readonly string[];
+  /** The session has none of these now. If it gains one, the exchange must end. */
+  readonly refuseLabels: readonly string[];
+  readonly approve: boolean;
+  readonly limits: readonly { readonly rule: string; readonly requests: number; readonly per: number }[];
+  readonly mcp: { readonly rule: string; readonly allowsTool: (name: string) => boolean } | undefined;
+}
+
+/** One rule's guards, with what deciding checks. */
+export interface RuleGuards extends Guards {
+  readonly rule: string;
+  readonly mcp: (Guards["mcp"] & { readonly allowsMethod: (name: string) => boolean }) | undefined;
+  readonly graphql:
+    | { readonly operations: readonly string[]; readonly allowsField: (name: string) => boolean }
+    | undefined;
+}
+
 /** What a rule or a `deny` entry matches. A part that is absent matches everything. */
 export interface Scope {
   readonly id: string;
@@ -91,6 +119,10 @@ export interface Rule extends Scope {
   readonly callerAuth: boolean;
   readonly intercept: boolean;
   readonly addresses: Readonly<Record<UrlScheme, AddressPolicy>>;
+  readonly guards: RuleGuards | undefined;
+  /** Only a guarded rule with `paths` has it. */
+  readonly matchesAnyReading: PathMatcher | undefined;
+  readonly capture: boolean;
   /** Whether the rule has `redirects`. */
   readonly followsRedirects: boolean;
   /** `origins` holds the text of each pattern. */
@@ -115,6 +147,11 @@ export interface Snapshot {
   readonly recorded: unknown;
   readonly policy: Policy;
   readonly listen: Endpoint;
+  readonly admin: Endpoint | undefined;
+  readonly cluster: { readonly url: SecretSource } | undefined;
+  /** Without `retention`, files are kept for ever. */
+  readonly audit: { readonly maxFileSize: number; readonly retention: number | undefined };
+  readonly approvals: Approvals;
   readonly agents: ReadonlyMap<string, AgentDefinition>;
   readonly credentials: ReadonlyMap<string, CredentialDefinition>;
   readonly dns: DnsSettings;
@@ -122,6 +159,21 @@ export interface Snapshot {
   readonly upstream: { readonly ca: readonly string[]; readonly proxy: UpstreamProxy | undefined };
   readonly limits: Limits;
 }
+
+/** The reason is Postern's own phrase, and quotes nothing from the request. */
+export interface Uninspectable {
+  readonly uninspectable: string;
+}
+
+/** Each distinct method in an MCP request, and each tool that it calls. A stream or a client's reply has neither. */
+export type McpFact = Uninspectable | { readonly methods: readonly string[]; readonly tools: readonly string[] };
+
+/** The distinct types and root fields of the operations that a GraphQL request would run. */
+export type GraphqlFact =
+  Uninspectable | { readonly operations: readonly string[]; readonly fields: readonly string[] };
+
+/** The facts that cost something to fetch, so that `decide()` asks for them. */
+export type FactName = "labels" | "mcp" | "graphql";
 
 /** All that a decision may depend on, beside the snapshot. */
 export interface Facts {
@@ -135,6 +187,11 @@ export interface Facts {
   readonly pick?: string | undefined;
   /** For a redirect: its `Location` holds a secret. */
   readonly secretInLocation?: boolean | undefined;
+  readonly websocket?: true | undefined;
+  /** All of the session's labels. */
+  readonly labels?: readonly string[] | undefined;
+  readonly mcp?: McpFact | undefined;
+  readonly graphql?: GraphqlFact | undefined;
 }
 
 /** All that a request may do, fixed when it is decided. A reload cannot change it. */
@@ -148,10 +205,13 @@ export interface Grant {
   /** Whether the caller's own credentials pass. Dropped by a redirect like `credential`. */
   readonly callerAuth: boolean;
   readonly addresses: AddressPolicy;
+  /** On a redirect, joined with those of the first rule that matches the hop. */
+  readonly guards: Guards | undefined;
+  readonly capture: boolean;
   /** How many redirects led here. */
   readonly redirects: number;
   /** On a redirect, the origin of the agent's own request. */
   readonly home?: Origin;
 }
 
-export type Verdict = { readonly allow: Grant } | { readonly refuse: Refusal };
+export type Verdict = { readonly allow: Grant } | { readonly refuse: Refusal } | { readonly need: FactName };
