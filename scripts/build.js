@@ -8,4 +8,5 @@ const run = (command) => execSync(command, { stdio: ["ignore", process.stderr, p
 if (!existsSync("node_modules/typescript")) run("npm ci --global=false --include=dev --ignore-scripts --no-audit");
 rmSync("dist", { recursive: true, force: true });
 run("tsc");
+run("node scripts/build-console.js");
 chmodSync("dist/cli/main.js", 0o755);
