@@ -3,7 +3,7 @@ import { findLog } from "../audit/source.ts";
 import { type Summary, summarize } from "../audit/summary.ts";
 import { RulesError } from "../rules/errors.ts";
 import { detailOf, type Row, rowOf } from "./detail.ts";
-import { accessOf, suggestionsOf, timelineOf } from "./figures.ts";
+import { accessOf, refusalsAmong, suggestionsOf, timelineOf } from "./figures.ts";
 import { ApiError, type Call, type Routes } from "./server.ts";
 import { draftOf, type Trial, tryRules } from "./trial.ts";
 import type { WatchedLog } from "./watch.ts";
@@ -76,6 +76,7 @@ export function logRoutes({ catalog, status, verify }: WatchedLog, readFilter: F
       return detailOf(exchange);
     },
     "GET /api/access": (call) => accessOf(catalog, select(call).subarray(0, countOf(call, "limit"))),
+    "GET /api/refusals": (call) => refusalsAmong(catalog, select(call)),
     "GET /api/highlights": highlights,
     "GET /api/draft": () => ({ text: draftOf(catalog.newestRules()) }),
     "POST /api/trial": trial,

@@ -12,6 +12,8 @@ export interface Archive {
   get(row: number): Recorded;
   /** The rows whose id, parent, methods or URLs hold this text, in any letter case. */
   search(text: string): number[];
+  /** The newest row that has this id. */
+  find(id: string): Recorded | undefined;
 }
 
 interface Block {
@@ -49,7 +51,7 @@ export function createArchive(): Archive {
     const hops = exchange.hops.map((hop) => ({ ...hop, rules: numberOf(hop.rules) }));
     const record = JSON.stringify({ ...exchange, rules: numberOf(exchange.rules), hops });
     const requests = decisionsOf(exchange).map(({ method = "", url = "" }) => `${method} ${url}`);
-    tail.words.push(`${exchange.intent.id}\n${exchange.intent.parent ?? ""}\n${requests.join("\n")}\n`.toLowerCase());
+    tail.words.push(`\t${exchange.intent.id}\n${exchange.intent.parent ?? ""}\n${requests.join("\n")}\n`.toLowerCase());
     tail.size += record.length;
     return tail.firstRow + tail.records.push(record) - 1;
   }
@@ -83,7 +85,12 @@ export function createArchive(): Archive {
     return rows;
   }
 
-  return { add, get, search };
+  function find(id: string): Recorded | undefined {
+    const row = search(`\t${id}\n`).findLast((candidate) => get(candidate).intent.id === id);
+    return row === undefined ? undefined : get(row);
+  }
+
+  return { add, get, search, find };
 }
 
 /** A binary search, for a test that holds from some place in the list to its end. */

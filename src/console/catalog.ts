@@ -46,6 +46,7 @@ export function createCatalog(): Catalog {
   const kindNumbers = new Map<string, number>();
   const open = new Map<Recorded, { row: number; hops: number }>();
   const order: number[] = [];
+  let sorted = 0;
   let newest: Recorded | undefined;
 
   const timeOf = (row: number): number => columns.time[row] as number;
@@ -75,7 +76,6 @@ export function createCatalog(): Catalog {
     if (exchange.rules && intent.time >= (newest?.intent.time ?? 0)) newest = exchange;
   }
 
-  let sorted = 0;
   function rowsByTime(): number[] {
     // Exchanges arrive nearly in order, which the engine's merge sort puts right in about one pass.
     if (sorted < order.length) sorted = order.sort((a, b) => timeOf(a) - timeOf(b)).length;
@@ -97,12 +97,7 @@ export function createCatalog(): Catalog {
     return selected.subarray(0, length);
   }
 
-  function find(id: string): Recorded | undefined {
-    const row = archive.search(`${id}\n`).findLast((candidate) => archive.get(candidate).intent.id === id);
-    return row === undefined ? undefined : archive.get(row);
-  }
-
-  return { columns, kinds, add, get: archive.get, find, select, newestRules: () => newest?.rules };
+  return { columns, kinds, add, get: archive.get, find: archive.find, select, newestRules: () => newest?.rules };
 }
 
 export function originOf(url: string | undefined): string | undefined {

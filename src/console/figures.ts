@@ -3,6 +3,7 @@ import type { Catalog, Kind } from "./catalog.ts";
 const MAX_BARS = 120;
 const STEPS_IN_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200];
 const DAY = 86_400_000;
+const MAX_MARKS = 400;
 const MAX_USES = 500;
 const MAX_SUGGESTIONS = 200;
 
@@ -69,6 +70,17 @@ export function accessOf({ columns, kinds }: Catalog, rows: Uint32Array): Access
   );
   const total = byKind.reduce(addTraffic, noTraffic());
   return { total, uses: ranked.slice(0, MAX_USES), omitted: Math.max(ranked.length - MAX_USES, 0) };
+}
+
+/** Where among the rows the refusals lie, thinned to what a scrubber can show. */
+export function refusalsAmong({ columns, kinds }: Catalog, rows: Uint32Array): number[] {
+  const marks: number[] = [];
+  for (let index = 0; index < rows.length; index++) {
+    if (!kinds[columns.kind[rows[index] as number] as number]?.refused) continue;
+    marks.push(index);
+    index += Math.floor(rows.length / MAX_MARKS);
+  }
+  return marks;
 }
 
 /** Values to offer for each filter, the newest first. */

@@ -10,7 +10,7 @@ import { filtersOf, go, usePlace } from "./place.ts";
 import { PlaybackView } from "./playback.tsx";
 import { RulesView } from "./rules.tsx";
 import { ExchangeTable } from "./table.tsx";
-import { Failure, Link, Text } from "./text.tsx";
+import { Failure, Link } from "./text.tsx";
 import { TimelineChart } from "./timeline.tsx";
 
 const VIEWS = ["traffic", "access", "playback", "rules", "chain"];
@@ -42,9 +42,7 @@ function Console({ status, lost }: { status: LogStatus; lost: Error | undefined 
             </Link>
           ))}
         </nav>
-        <span class="path faint">
-          <Text of={status.path} />
-        </span>
+
         <Link to={{ view: "chain" }}>
           <ChainBadge status={status} />
         </Link>

@@ -26,7 +26,9 @@ export function ChainView({ status }: { status: LogStatus }): JSX.Element {
       <section class="card">
         <header>
           <h2>{chain.ok ? "Every hash and signature holds" : "This log failed verification"}</h2>
-          <span class="faint">as of {when(chain.time)}</span>
+          <span class="faint">
+            <Text of={status.path} />, as of {when(chain.time)}
+          </span>
           <button type="button" disabled={verifying} onClick={() => call("verify", "")}>
             Verify again
           </button>

@@ -84,7 +84,7 @@ function Explained({ exchange, refused, title, reason, entry }: Detail): JSX.Ele
 
 function effectOf(sent: boolean | null, up: number | null, down: number | null, durationMs: number | null): string {
   if (sent === null) return "It has no outcome: it is still open, or a crash cut it short.";
-  return sent ? `${size(up)} sent and ${size(down)} received in ${durationMs} ms.` : "Nothing was sent.";
+  return sent ? `It went upstream: ${size(up)} up, ${size(down)} down, ${durationMs} ms.` : "Nothing was sent.";
 }
 
 function hopOf({

@@ -5,7 +5,7 @@ import type { Suggestions } from "../figures.ts";
 import { useAnswer } from "./client.ts";
 import { FILTERS, type FilterName, go, type ViewProps } from "./place.ts";
 
-const HINTS: Partial<Record<FilterName, string>> = { q: "URL, method or id   /", since: "2h, 14:05…", until: "now" };
+const HINTS: Partial<Record<FilterName, string>> = { q: "URL, method or id", since: "2h, 14:05…", until: "now" };
 
 export function FilterBar({ place, filters }: ViewProps): JSX.Element {
   const [visits, setVisits] = useState(0);
@@ -36,7 +36,7 @@ function Field({ name, value, offered }: { name: FilterName; value: string; offe
   }
 
   return (
-    <label class={value ? `${name} set` : name}>
+    <label class={value ? "set" : ""}>
       <span>{name === "q" ? "search" : name}</span>
       <input
         name={name}

@@ -43,6 +43,7 @@ function Player({ filters, version }: ViewProps): JSX.Element {
   // One row past the position tells how long to wait for it.
   const { data: page, error } = useAnswer<Page>(`exchanges?${filters}&offset=${offset}&limit=${TRAIL + 1}`, version);
   const { data: soFar } = useAnswer<Access>(`access?${filters}&limit=${position + 1}`, version);
+  const { data: refusals } = useAnswer<number[]>(`refusals?${filters}`, version);
   const played = page?.rows.slice(0, Math.min(position + 1 - page.offset, TRAIL)) ?? [];
   const [current, next] = [0, 1].map((ahead) => page?.rows[position + ahead - page.offset]?.exchange);
   const total = page?.total ?? 0;
@@ -79,14 +80,21 @@ function Player({ filters, version }: ViewProps): JSX.Element {
           <button type="button" class="primary" onClick={toggle}>
             {isPlaying ? "Pause" : "Play"}
           </button>
-          <input
-            type="range"
-            aria-label="Position in the session"
-            max={total - 1}
-            value={position}
-            onInput={({ currentTarget }) => setPosition(currentTarget.valueAsNumber)}
-            onKeyDown={onKeyDown}
-          />
+          <div class="track">
+            <div class="marks bad">
+              {refusals?.map((row) => (
+                <i style={{ left: `${(100 * row) / (total - 1 || 1)}%` }} />
+              ))}
+            </div>
+            <input
+              type="range"
+              aria-label="Position in the session"
+              max={total - 1}
+              value={position}
+              onInput={({ currentTarget }) => setPosition(currentTarget.valueAsNumber)}
+              onKeyDown={onKeyDown}
+            />
+          </div>
           <select
             aria-label="Speed"
             value={speed}

@@ -5,7 +5,8 @@ import { useAnswer } from "./client.ts";
 import { go, type ViewProps } from "./place.ts";
 import { Figure, number, size, when } from "./text.tsx";
 
-const TICKS = 6;
+const MAX_TICKS = 8;
+const TICK_GAPS = [1, 2, 6, 12, 15, 30];
 const DAY = 86_400_000;
 
 export function TimelineChart({ filters, version }: ViewProps): JSX.Element | null {
@@ -42,7 +43,7 @@ export function TimelineChart({ filters, version }: ViewProps): JSX.Element | nu
   const caption = bar
     ? `${when(timeAt(pointed ?? 0))}: ${number(bar.allowed)} allowed, ${number(bar.refused)} refused`
     : `Tallest bar: ${number(tallest)} in ${step < 60_000 ? `${step / 1000} s` : `${number(step / 60_000)} min`}. Drag to zoom.`;
-  const every = Math.ceil(bars.length / TICKS);
+  const every = TICK_GAPS.find((gap) => gap * MAX_TICKS >= bars.length) ?? 1;
   const label = (index: number): string =>
     when(timeAt(index)).slice(bars.length * step > DAY ? 5 : 11, step < 60_000 ? 19 : 16);
 
@@ -69,7 +70,7 @@ export function TimelineChart({ filters, version }: ViewProps): JSX.Element | nu
           <div class={index >= from && index <= to ? "bar chosen" : "bar"} onPointerEnter={() => setPointed(index)}>
             <i class="bad" style={{ height: height(refused) }} />
             <i class="good" style={{ height: height(allowed) }} />
-            {index % every === 0 && index < bars.length - every / 2 && <time>{label(index)}</time>}
+            {(timeAt(index) / step) % every === 0 && index < bars.length * 0.92 && <time>{label(index)}</time>}
           </div>
         ))}
       </div>
