@@ -19,7 +19,14 @@ export interface StateOptions {
 /** A server that cannot be reached does not stop it from opening: `current()` fails until the server is back. */
 export async function openSharedState({ folder, url, onError }: StateOptions): Promise<SharedState> {
   const mirror = new Mirror(createCipher(loadFingerprintKey(folder)), onError);
-  const path = join(folder.path, "state");
-  if (url) throw new Error("cluster.url is not supported");
-  return replicaOf(mirror, new FolderLog(path, mirror, onError));
+  if (!url) return replicaOf(mirror, new FolderLog(join(folder.path, "state"), mirror, onError));
+  const { ValkeyLog } = await import("./valkey-log.ts");
+  const log = new ValkeyLog(clusterCopyIn(folder.path), mirror, onError);
+  await log.start(url);
+  return replicaOf(mirror, log);
+}
+
+/** Where a host of a cluster keeps its copy of the durable entries. */
+export function clusterCopyIn(stateFolder: string): string {
+  return join(stateFolder, "state", "cluster.json");
 }

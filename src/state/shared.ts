@@ -1,7 +1,7 @@
 export interface WriteOptions {
   /** When the entry lapses, in milliseconds since the epoch. By default, never. */
   readonly expires?: number | undefined;
-  /** On disk before the write resolves. */
+  /** On disk before the write resolves. In a cluster: on each host's disk within a second, and when it closes. */
   readonly durable?: boolean | undefined;
   /** Bounds the entries of a table that share `name`. One too many evicts the longest unwritten, or is not stored. */
   readonly group?: { readonly name: string; readonly max: number; readonly evict?: boolean } | undefined;
