@@ -1,9 +1,8 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants, sensitiveHeaders } from "node:http2";
 import type { Cancellation } from "../http/cancellation.ts";
-import type { Channel } from "../http/channel.ts";
 import { SESSION_WINDOW, STREAM_WINDOW, streamBody, submitHeaders, withoutPseudoHeaders } from "../http/h2.ts";
-import { type Headers, isBodiless, type Response } from "../http/message.ts";
-import { pump } from "../http/pieces.ts";
+import { type Body, type Headers, isBodiless, type Response } from "../http/message.ts";
+import { pump, type Sink } from "../http/pieces.ts";
 import { Refused } from "../rules/refusal.ts";
 import { ConnectionLost, type OriginRequest, originFailed, type Trace } from "./call.ts";
 import type { Link, Route } from "./dial.ts";
@@ -83,10 +82,10 @@ export class Http2Connection {
     const stream = this.#start(request);
     trace.sent = true;
     return new Promise((resolve, reject) => {
-      let channel: Channel | undefined;
       let answered = false;
       let failure: unknown;
       const brokenOff = (): Error => originFailed(failure ?? { code: `RST_STREAM ${stream.rstCode}` });
+      const channel = streamBody(stream, brokenOff, false);
       stream.on("error", (error) => {
         failure = error;
       });
@@ -94,9 +93,9 @@ export class Http2Connection {
         answered = true;
         const status = Number(fields[":status"]);
         // A gRPC status with no message before it must stay one HEADERS frame.
-        if (flags & constants.NGHTTP2_FLAG_END_STREAM || isBodiless(request.method, status)) stream.resume();
-        else channel = streamBody(stream, brokenOff);
-        resolve({ status, statusText: "", headers: withoutPseudoHeaders(raw), body: channel });
+        const bodiless = flags & constants.NGHTTP2_FLAG_END_STREAM || isBodiless(request.method, status);
+        if (bodiless) stream.resume();
+        resolve({ status, statusText: "", headers: withoutPseudoHeaders(raw), body: bodiless ? undefined : channel });
       });
       const { id = 0 } = stream;
       stream.on("close", () => {
@@ -106,7 +105,7 @@ export class Http2Connection {
         reject(unprocessed || (reused && this.#closing) ? new ConnectionLost(unprocessed) : brokenOff());
       });
       const abort = (reason: Error): void => {
-        channel?.fail(reason);
+        channel.fail(reason);
         reject(reason);
         if (stream.destroyed) return;
         // `close` would first end the request's body, and the origin would take the part for the whole.
@@ -114,7 +113,7 @@ export class Http2Connection {
         stream.destroy(stream.closed ? undefined : reason);
       };
       cancellation.onCancel(abort);
-      if (request.body) pump(request.body, stream, cancellation).then((last) => stream.end(last), abort);
+      if (request.body) upload(request.body, stream, cancellation).catch(abort);
     });
   }
 
@@ -137,4 +136,14 @@ export class Http2Connection {
     this.#requests++;
     return stream;
   }
+}
+
+/** An origin that has answered may close the stream early (RFC 9113, 8.1). A write after that would spoil its answer. */
+async function upload(body: Body, stream: ClientHttp2Stream, cancellation: Cancellation): Promise<void> {
+  const sink: Sink = {
+    write: (piece) => !stream.closed && stream.write(piece),
+    once: (event, listener) => stream.once(event, listener),
+  };
+  const last = await pump(body, sink, cancellation);
+  if (!stream.closed) stream.end(last);
 }

@@ -42,11 +42,18 @@ function addFields(fields: OutgoingHttpHeaders, headers: Headers, join: boolean)
   return fields;
 }
 
-/** What a stream receives. It ends cleanly only on END_STREAM. */
-export function streamBody(stream: Http2Stream, brokenOff: () => Error, onFirstRead?: () => void): Channel {
+/**
+ * What a stream receives. It ends cleanly only on END_STREAM, which must not have come yet unless `ended` says so.
+ */
+export function streamBody(
+  stream: Http2Stream,
+  brokenOff: () => Error,
+  ended: boolean,
+  onFirstRead?: () => void,
+): Channel {
   const channel = channelFrom(stream, onFirstRead);
   let trailers = NO_HEADERS;
-  let clean = false;
+  let clean = ended;
   // Node emits `end` after a reset too, and a reset may carry NO_ERROR. The one difference is that END_STREAM
   // ends the readable side while the stream is still open.
   const push = stream.push;
@@ -54,7 +61,15 @@ export function streamBody(stream: Http2Stream, brokenOff: () => Error, onFirstR
     if (piece === null && !stream.closed) clean = true;
     return push.call(stream, piece);
   };
-  const settle = (): void => (clean && stream.readableLength === 0 ? channel.end(trailers) : channel.fail(brokenOff()));
+  const settle = (): void => {
+    // A peer may send everything and leave while a slow reader still has some of it to fetch.
+    if (stream.readableLength > 0) {
+      stream.removeAllListeners("data").pause();
+      channel.push(stream.read());
+    }
+    if (clean) channel.end(trailers);
+    else channel.fail(brokenOff());
+  };
   stream.on("trailers", (_fields, _flags, raw: string[] = []) => {
     trailers = raw;
   });

@@ -3,6 +3,9 @@ const CLIENT_HELLO = 1;
 const SERVER_NAME = 0;
 const RECORD_HEADER = 5;
 export const LARGEST_HELLO = 32 * 1024;
+/** The bytes are read again as each packet comes, so thousands of tiny records would cost seconds. */
+const MOST_RECORDS = 64;
+const HOST_NAME = 0;
 
 /** `names` is absent if the bytes are no ClientHello. */
 export type Hello = "incomplete" | { readonly names: readonly string[] | undefined };
@@ -13,7 +16,7 @@ const MALFORMED: Hello = { names: undefined };
 export function readHello(bytes: Buffer): Hello {
   const fragments: Buffer[] = [];
   let at = 0;
-  while (at + RECORD_HEADER <= bytes.length && bytes[at] === TLS_HANDSHAKE) {
+  while (at + RECORD_HEADER <= bytes.length && bytes[at] === TLS_HANDSHAKE && fragments.length < MOST_RECORDS) {
     const end = at + RECORD_HEADER + bytes.readUInt16BE(at + 3);
     if (end > bytes.length) break;
     fragments.push(bytes.subarray(at + RECORD_HEADER, end));
@@ -22,7 +25,7 @@ export function readHello(bytes: Buffer): Hello {
   const message = Buffer.concat(fragments);
   if (message.length < 4 || message.length < 4 + message.readUIntBE(1, 3)) {
     const mayGoOn = bytes.length < LARGEST_HELLO && (at === bytes.length || bytes[at] === TLS_HANDSHAKE);
-    return mayGoOn ? "incomplete" : MALFORMED;
+    return mayGoOn && fragments.length < MOST_RECORDS ? "incomplete" : MALFORMED;
   }
   try {
     const handshake = new Cursor(message);
@@ -41,7 +44,8 @@ function serverNames(hello: Cursor): string[] {
     const extension = extensions.vector(2);
     if (type !== SERVER_NAME) continue;
     for (const list = extension.vector(2); !list.done; ) {
-      list.take(1);
+      // A server would pass over a name of another kind, and choose the site itself.
+      if (list.number(1) !== HOST_NAME) throw new RangeError("the name is no host name");
       names.push(list.take(list.number(2)).toString("latin1"));
     }
   }

@@ -43,12 +43,21 @@ export function serveHttp2(connection: Connection, socket: Socket): ServerHttp2S
   session.once("close", () => socket.destroySoon());
   session.on("stream", (stream, fields, flags, raw: Headers = []) => {
     const reply = new Http2Reply(stream);
-    stream.on("error", () => {}).on("close", () => reply.cancellation.cancel(AGENT_LEFT));
+    const left = (): void => reply.cancellation.cancel(AGENT_LEFT);
+    // After a reset with NO_ERROR, `close` waits until the upload has been read.
+    stream
+      .on("error", () => {})
+      .on("aborted", left)
+      .on("close", left);
     const invite = (): void => {
       if (fields.expect?.toLowerCase() === "100-continue" && reply.writable)
         stream.additionalHeaders({ ":status": 100 });
     };
-    const body = flags & constants.NGHTTP2_FLAG_END_STREAM ? undefined : streamBody(stream, () => AGENT_LEFT, invite);
+    // Node reads all of a session's first packet before it announces the streams in it.
+    const body =
+      flags & constants.NGHTTP2_FLAG_END_STREAM
+        ? undefined
+        : streamBody(stream, () => AGENT_LEFT, stream.state.remoteClose === 1, invite);
     const { ":method": method = "", ":path": url = "" } = fields;
     const fault = faultOf(connection, fields, raw, requestHead);
     accept(connection, { wire: "h2", method, url, headers: asHttp1(fields, raw), body, fault }, reply);

@@ -38,6 +38,7 @@ export function readableOffer(offer: string): string {
 export class Decoder {
   readonly #coding: string;
   #stream: Decompressor | undefined;
+  #pastFirstMember = false;
   #wake: () => void = () => {};
 
   constructor(coding: string) {
@@ -48,21 +49,39 @@ export class Decoder {
   async *decode(piece: Buffer): AsyncGenerator<Buffer> {
     for (let rest = piece; rest.length > 0; ) {
       const fresh = !this.#stream;
+      // Archives are padded with zeros. Anything else after the end is another member, which a client would read.
+      if (fresh && this.#pastFirstMember) {
+        const start = rest.findIndex((byte) => byte !== 0);
+        if (start < 0) return;
+        rest = rest.subarray(start);
+      }
       const stream = this.#stream ?? this.#open(rest[0] as number);
       const before = stream.bytesWritten;
       yield* this.#outputOf(stream, rest);
       const used = stream.bytesWritten - before;
       rest = rest.subarray(used);
-      // Archives are padded with zeros. Anything else after the end is another member, which a client would read.
-      if (rest.every((byte) => byte === 0)) return;
-      if (fresh && used === 0) throw unreadable(`its ${this.#coding} data is damaged`);
+      if (rest.length === 0) return;
+      if (fresh && used === 0) throw this.#damaged();
+      this.#pastFirstMember = true;
       this.close();
     }
+  }
+
+  /** Throws if the input stopped within a member. */
+  async finish(): Promise<void> {
+    await this.#stream
+      ?.end()
+      .toArray()
+      .catch(() => Promise.reject(this.#damaged()));
   }
 
   close(): void {
     this.#stream?.destroy();
     this.#stream = undefined;
+  }
+
+  #damaged(): Error {
+    return unreadable(`its ${this.#coding} data is damaged`);
   }
 
   #open(firstByte: number): Decompressor {
@@ -80,7 +99,7 @@ export class Decoder {
       this.#wake();
     });
     for (;;) {
-      if (stream.errored) throw unreadable(`its ${this.#coding} data is damaged`);
+      if (stream.errored) throw this.#damaged();
       const output: Buffer | null = stream.read();
       if (output) yield output;
       else if (written) return;

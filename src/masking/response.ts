@@ -11,14 +11,13 @@ import {
 import { bodyFromPieces, piecesOf, readWhole } from "../http/pieces.ts";
 import { canDecode, readableOffer } from "./codings.ts";
 import { decompress, hidesSecret, vetCompressed } from "./compressed.ts";
-import { maskGrpc } from "./grpc.ts";
+import { framingOf, maskMessages } from "./framed.ts";
 import { Masker, NOTHING } from "./masker.ts";
-import { type Scan, unreadable } from "./scan.ts";
+import { EchoedSecret, type Scan, unreadable } from "./scan.ts";
 
 /** A compressed body up to this size is read before its head goes on, so that it can be masked and need not be cut. */
 const SMALL_BODY = 256 * 1024;
 const OF_THE_ENCODED_BYTES = /^(?:content-(?:encoding|length|md5|digest)|repr-digest|digest)$/;
-const GRPC_FRAMED = /^application\/grpc(?:-web)?(?:$|[+;])/i;
 
 /** Changes a request's headers so that they invite only an answer that can be scanned. */
 export function offerOnlyReadable(headers: string[]): void {
@@ -53,8 +52,9 @@ export function maskResponse(response: Response, scan: Scan): Response | Promise
     }
     return maskCompressed(withBody(body), body, coding, scan);
   }
-  if (!GRPC_FRAMED.test(header(headers, "content-type") ?? "")) return withBody(new MaskedBody(body, scan, masker));
-  const messages = maskGrpc(piecesOf(body), header(headers, "grpc-encoding") ?? "identity", scan);
+  const framing = framingOf(headers);
+  if (!framing) return withBody(new MaskedBody(body, scan, masker));
+  const messages = maskMessages(piecesOf(body), framing, scan);
   return withBody(new MaskedBody(bodyFromPieces(messages, body), scan));
 }
 
@@ -72,6 +72,8 @@ async function maskCompressed(head: Response, body: Body, coding: string, scan: 
   if (!(await hidesSecret(bytes, coding, scan))) {
     return { ...head, body: new MaskedBody(bodyOf(bytes, body.trailers), scan) };
   }
+  // A range counts encoded bytes, so decoded ones cannot stand in for it.
+  if (head.status === 206) throw new EchoedSecret();
   scan.onMasked();
   const headers = filterHeaders(head.headers, (name) => !OF_THE_ENCODED_BYTES.test(name));
   const decoded = bodyFromPieces(decompress(bytes, coding), body);

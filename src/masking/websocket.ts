@@ -4,12 +4,14 @@ import { type Scan, unreadable } from "./scan.ts";
 
 // `ws` exports these two, but its type declarations leave them out.
 const { Receiver, Sender } = ws as unknown as {
-  Receiver: new (options: { maxPayload: number; skipUTF8Validation: boolean }) => import("node:stream").Writable;
+  Receiver: new (options: Record<string, number | boolean>) => import("node:stream").Writable;
   Sender: { frame(data: Buffer, options: { fin: true; opcode: number; mask: false; readOnly: false }): Buffer[] };
 };
 
 const OPCODES = { text: 1, binary: 2, close: 8, ping: 9, pong: 10 } as const;
 const NO_STATUS = 1005;
+/** Each part of a message costs memory, however small it is. */
+const PARTS = { maxFragments: 65_536, maxBufferedChunks: 65_536 };
 
 /** Masks the messages of a WebSocket from the origin. A secret may span fragments, so each message goes on whole. */
 export async function* maskWebSocket(pieces: AsyncIterable<Buffer>, scan: Scan): AsyncGenerator<Buffer> {
@@ -19,7 +21,7 @@ export async function* maskWebSocket(pieces: AsyncIterable<Buffer>, scan: Scan):
     frames.push(...Sender.frame(masker.push(data, true), { fin: true, opcode, mask: false, readOnly: false }));
   };
   let closed = false;
-  const receiver = new Receiver({ maxPayload: scan.messageLimit, skipUTF8Validation: true })
+  const receiver = new Receiver({ ...PARTS, maxPayload: scan.messageLimit, skipUTF8Validation: true })
     .on("message", (data: Buffer, binary: boolean) => relay(binary ? OPCODES.binary : OPCODES.text, data))
     .on("ping", (data: Buffer) => relay(OPCODES.ping, data))
     .on("pong", (data: Buffer) => relay(OPCODES.pong, data))

@@ -7,6 +7,7 @@ export const MOST_GROWTH = 8;
 // Encoders differ in which characters they escape.
 const PERCENT_ESCAPED = [
   /[^\w.!~*'()-]/gu, // JavaScript's encodeURIComponent
+  /[^\w.!~*'();/?:@&=+$,#-]/gu, // JavaScript's encodeURI
   /[^\w.~-]/gu, // RFC 3986
   /[^\w.~/-]/gu, // Python's quote
   /[^\w.*-]/gu, // HTML forms
