@@ -22,6 +22,8 @@ export class Http2Connection {
   readonly #idleTimer: NodeJS.Timeout;
   #streamLimit = 1;
   #open = 0;
+  /** The request that dialled is sent without asking for room, in the same turn as those that waited for it. */
+  #reserved = 1;
   #requests = 0;
   /** From a GOAWAY: the origin has not acted on any later stream. */
   #lastProcessed = Number.POSITIVE_INFINITY;
@@ -50,6 +52,9 @@ export class Http2Connection {
       session.on("remoteSettings", ({ maxConcurrentStreams = MOST_STREAMS }) => {
         this.#streamLimit = Math.min(maxConcurrentStreams, MOST_STREAMS);
         clearTimeout(timer);
+        setImmediate(() => {
+          this.#reserved = 0;
+        });
         resolve();
       });
       session.on("error", (error) => reject(originFailed(error)));
@@ -63,7 +68,7 @@ export class Http2Connection {
   }
 
   get hasRoom(): boolean {
-    return this.#open < this.#streamLimit && this.#requests < MOST_REQUESTS && !this.#closing;
+    return this.#open + this.#reserved < this.#streamLimit && this.#requests < MOST_REQUESTS && !this.#closing;
   }
 
   get #closing(): boolean {

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import zlib from "node:zlib";
-import { beforeAll, describe, expect, it } from "vitest";
+import { describe, expect, it } from "vitest";
 import { until } from "../support/index.ts";
 import { KEY, STARS, startKeyedProxy, startSharedOrigin } from "../support/stage.ts";
 
@@ -15,12 +15,9 @@ const CODINGS = [
     : []),
 ];
 
-let api, open, proxy;
-beforeAll(async () => {
-  api = await startSharedOrigin();
-  open = await startSharedOrigin({ host: "open.test" });
-  proxy = await startKeyedProxy([api.rule({ credential: "key" }), open.rule()]);
-});
+const api = await startSharedOrigin();
+const open = await startSharedOrigin({ host: "open.test" });
+const proxy = await startKeyedProxy([api.rule({ credential: "key" }), open.rule()]);
 
 /** Has the origin give one answer, and checks that it was asked once, with the credential. */
 async function fetchEcho(body, headers = {}, { status = 200, path = "/", asking = {} } = {}) {
@@ -67,7 +64,7 @@ it("masks the status line, headers, body and trailers, and logs that", async () 
 });
 
 it("masks long HttpOnly cookies that it sent, and no others", async () => {
-  const [hidden, readable] = ["h", "r"].map((letter) => letter.repeat(4) + "0123456789abcdef");
+  const [hidden, readable] = ["h", "r"].map((letter) => `${letter.repeat(4)}0123456789abcdef`);
   const cookies = [`a=${hidden}; HttpOnly`, `b=${readable}`, "c=short; HttpOnly"].map((line) => `${line}; Path=/jar`);
   await fetchEcho("", { "set-cookie": cookies });
   const sent = `a=${hidden}; b=${readable}; c=short`;

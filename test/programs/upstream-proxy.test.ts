@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { chmodSync, readFileSync } from "node:fs";
 import net from "node:net";
 import { join } from "node:path";
-import { beforeAll, expect, it } from "vitest";
+import { expect, it } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
 import { createAuthority, generateKeys, leafIssuer } from "../../src/ca/certificates.ts";
 import { privatePem } from "../../src/state/keys.ts";
@@ -40,8 +40,7 @@ async function freePort() {
   return port;
 }
 
-let squid;
-beforeAll(async () => {
+async function startSquid() {
   const [port, tlsPort] = [await freePort(), await freePort()];
   const { publicKey, privateKey } = generateKeys();
   const folder = tempFolder();
@@ -92,8 +91,10 @@ shutdown_lifetime 0 seconds
     readFileSync(join(folder, "access.log"), "utf8")
       .split("\n")
       .filter((line) => line.includes(`:${origin.port} `));
-  squid = { url: `http://127.0.0.1:${port}`, tlsUrl: `https://127.0.0.1:${tlsPort}`, tunnelsTo };
-});
+  return { url: `http://127.0.0.1:${port}`, tlsUrl: `https://127.0.0.1:${tlsPort}`, tunnelsTo };
+}
+
+const squid = await startSquid();
 
 function through(more = {}, ca = ["origin-ca.pem", "corp-ca.pem"]) {
   return { credentials: LOGIN, upstream: { ca, proxy: { url: squid.url, credential: "corp", ...more } } };

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import grpc from "@grpc/grpc-js";
-import { beforeAll, beforeEach, expect, it, vi } from "vitest";
+import { beforeEach, expect, it, vi } from "vitest";
 import { startGrpcOrigin } from "../support/grpc.ts";
 import { cleanUp, until } from "../support/index.ts";
 import { KEY, STARS, startKeyedProxy } from "../support/stage.ts";
@@ -10,17 +10,14 @@ const GZIP = { "grpc.default_compression_algorithm": grpc.compressionAlgorithms.
 const metadata = (fields) => grpc.Metadata.fromHttp2Headers(fields);
 const echo = (call, done) => done(null, call.request);
 
-let api, zipping, closed, proxy, client;
-beforeAll(async () => {
-  [api, zipping, closed] = await Promise.all([
-    startGrpcOrigin("api.test"),
-    startGrpcOrigin("zip.test", GZIP),
-    startGrpcOrigin("closed.test"),
-  ]);
-  proxy = await startKeyedProxy([api, zipping].map((origin) => origin.rule({ credential: "key" })));
-  vi.stubEnv("grpc_proxy", (await proxy.variables()).HTTPS_PROXY);
-  client = connect(api);
-});
+const [api, zipping, closed] = await Promise.all([
+  startGrpcOrigin("api.test"),
+  startGrpcOrigin("zip.test", GZIP),
+  startGrpcOrigin("closed.test"),
+]);
+const proxy = await startKeyedProxy([api, zipping].map((origin) => origin.rule({ credential: "key" })));
+vi.stubEnv("grpc_proxy", (await proxy.variables()).HTTPS_PROXY);
+const client = connect(api);
 beforeEach(() => {
   api.calls.length = 0;
 });
@@ -88,7 +85,7 @@ it("keeps a status that comes with no message, and masks it", async () => {
 });
 
 it("passes a deadline on", async () => {
-  let deadline;
+  let deadline = Number.POSITIVE_INFINITY;
   api.handle = (call) => {
     deadline = call.getDeadline();
   };
@@ -98,7 +95,7 @@ it("passes a deadline on", async () => {
 });
 
 it.each(["Down", "Both"])("passes the cancellation of %s on", async (method) => {
-  let served;
+  let served = { cancelled: false };
   api.handle = (call) => {
     served = call;
     call.write({ text: "first" });

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import http2 from "node:http2";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { beforeAll, beforeEach, describe, expect, it } from "vitest";
+import { beforeEach, describe, expect, it } from "vitest";
 import * as frames from "../support/frames.ts";
 import { requestHttp2, startOrigin, until } from "../support/index.ts";
 import { KEY, startKeyedProxy, startSharedOrigin } from "../support/stage.ts";
@@ -14,24 +14,21 @@ const [NO_ERROR, INTERNAL_ERROR, REFUSED_STREAM, CANCEL] = [0, 2, 7, 8];
 const OK = { ":status": 200 };
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, i) => make(i)));
 
-let proxy, origins, plain, cold, narrow, query, raw, cleartext;
-beforeAll(async () => {
-  origins = {
-    "1.1": await startSharedOrigin({ host: "one.test", streaming: true }),
-    "2.0": await startSharedOrigin({ host: "two.test", protocol: "h2", streaming: true }),
-  };
-  cold = await startOrigin(undefined, { host: "cold.test", protocol: "h2" });
-  query = await startOrigin(undefined, { host: "query.test", protocol: "h2" });
-  plain = await startSharedOrigin({ host: "plain.test", protocol: "http" });
-  const options = { settings: { maxConcurrentStreams: 2 } };
-  narrow = await startSharedOrigin({ host: "narrow.test", protocol: "h2", options });
-  raw = await frames.startFrameOrigin("raw.test");
-  cleartext = http2.createServer();
-  plain.server.removeAllListeners("connection").on("connection", (socket) => cleartext.emit("connection", socket));
-  const keyed = [...Object.values(origins), cold, narrow, raw, plain].map((one) => one.rule({ credential: "key" }));
-  proxy = await startKeyedProxy([...keyed, query.rule({ credential: "query" })], {
-    credentials: { query: { type: "query", name: "key", secret: { env: "KEY" } } },
-  });
+const origins = {
+  "1.1": await startSharedOrigin({ host: "one.test", streaming: true }),
+  "2.0": await startSharedOrigin({ host: "two.test", protocol: "h2", streaming: true }),
+};
+const cold = await startOrigin(undefined, { host: "cold.test", protocol: "h2" });
+const query = await startOrigin(undefined, { host: "query.test", protocol: "h2" });
+const plain = await startSharedOrigin({ host: "plain.test", protocol: "http" });
+const options = { settings: { maxConcurrentStreams: 2 } };
+const narrow = await startSharedOrigin({ host: "narrow.test", protocol: "h2", options });
+const raw = await frames.startFrameOrigin("raw.test");
+const cleartext = http2.createServer();
+plain.server.removeAllListeners("connection").on("connection", (socket) => cleartext.emit("connection", socket));
+const keyed = [...Object.values(origins), cold, narrow, raw, plain].map((one) => one.rule({ credential: "key" }));
+const proxy = await startKeyedProxy([...keyed, query.rule({ credential: "query" })], {
+  credentials: { query: { type: "query", name: "key", secret: { env: "KEY" } } },
 });
 beforeEach(() => {
   raw.heads = 0;
@@ -51,10 +48,7 @@ async function rawAgent(origin, ...first) {
 }
 
 describe.each(["1.1", "2.0"])("an HTTP/%s origin", (version) => {
-  let origin;
-  beforeAll(() => {
-    origin = origins[version];
-  });
+  const origin = origins[version];
 
   it("gets its own version and the credential from agents of either version", async () => {
     origin.handle = (req, res) => req.pipe(res.writeHead(200, { "x-name": "caf\xe9" }));
@@ -147,13 +141,13 @@ it("makes one connection for a cold burst", async () => {
   expect([cold.requests.length, cold.connections]).toEqual([100, 1]);
 });
 
-it.fails("opens further sessions at the origin's stream limit, so that no request waits for another", async () => {
+it("opens further sessions at the origin's stream limit, so that no request waits for another", async () => {
   const waiting = [];
   narrow.handle = (_req, res) => waiting.push(res) === 10 && waiting.map((held) => held.end("ok"));
   const session = await proxy.client().http2(narrow.url);
   const answers = times(10, () => requestHttp2(session));
   answers.catch(() => {});
-  await until(() => narrow.requests.length === 10, 3000);
+  await until(() => narrow.requests.length === 10);
   expect((await answers).map(({ text }) => text)).toEqual(Array(10).fill("ok"));
   expect(narrow.connections).toBe(5);
 });

@@ -1,14 +1,11 @@
 import { once } from "node:events";
-import { beforeAll, expect, it } from "vitest";
+import { expect, it } from "vitest";
 import { ORIGIN_CA, startOrigin, startProxy, talk, until } from "../support/index.ts";
 
-let pinned, unadmitted, proxy;
-beforeAll(async () => {
-  pinned = await startOrigin((_req, res, seen) => res.end(`${seen.body.length} bytes`), { host: "pinned.test" });
-  unadmitted = await startOrigin(undefined, { host: "unadmitted.test" });
-  proxy = await startProxy({
-    rules: [pinned.rule({ intercept: false }), { origin: unadmitted.url, intercept: false }],
-  });
+const pinned = await startOrigin((_req, res, seen) => res.end(`${seen.body.length} bytes`), { host: "pinned.test" });
+const unadmitted = await startOrigin(undefined, { host: "unadmitted.test" });
+const proxy = await startProxy({
+  rules: [pinned.rule({ intercept: false }), { origin: unadmitted.url, intercept: false }],
 });
 
 const tunnel = (origin, options) => proxy.client().tunnel(origin.url, { ca: ORIGIN_CA, ...options });

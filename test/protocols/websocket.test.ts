@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { beforeAll, beforeEach, expect, it } from "vitest";
+import { beforeEach, expect, it } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
 import { readAnswer, talk, until } from "../support/index.ts";
 import { KEY, keyedRules, STARS, startKeyedProxy, startSharedOrigin } from "../support/stage.ts";
@@ -15,20 +15,21 @@ const HANDSHAKE = {
 };
 const LIMITS = { limits: { message: "1MiB" } };
 
-let api, plain, other, proxy, rules, onUpgrade, peer;
+/** The origin's end of the latest WebSocket. */
+let peer = null;
 const acceptUpgrade = (req, socket, head) =>
   server.handleUpgrade(req, socket, head, (made) => {
     peer = made.on("error", () => {});
   });
-beforeAll(async () => {
-  api = await startSharedOrigin();
-  plain = await startSharedOrigin({ host: "plain.test", protocol: "http" });
-  other = await startSharedOrigin({ host: "other.test" });
-  for (const origin of [api, plain, other]) origin.onUpgrade((...args) => onUpgrade(...args));
-  const redirects = { origins: [other.url], addresses: ["127.0.0.1"] };
-  rules = [api.rule({ credential: "key", redirects }), plain.rule()];
-  proxy = await startKeyedProxy(rules, { ...LIMITS, deny: [{ origin: api.url, paths: ["/admin"] }] });
-});
+let onUpgrade = acceptUpgrade;
+
+const api = await startSharedOrigin();
+const plain = await startSharedOrigin({ host: "plain.test", protocol: "http" });
+const other = await startSharedOrigin({ host: "other.test" });
+for (const origin of [api, plain, other]) origin.onUpgrade((...args) => onUpgrade(...args));
+const redirects = { origins: [other.url], addresses: ["127.0.0.1"] };
+const rules = [api.rule({ credential: "key", redirects }), plain.rule()];
+const proxy = await startKeyedProxy(rules, { ...LIMITS, deny: [{ origin: api.url, paths: ["/admin"] }] });
 beforeEach(() => {
   onUpgrade = acceptUpgrade;
 });
@@ -124,7 +125,7 @@ it("refuses a handshake like any request", async () => {
 
 it("masks an answer that is no 101, and sends the origin nothing that followed the handshake", async () => {
   let after = "";
-  let gone;
+  let gone = Promise.resolve();
   onUpgrade = (_req, socket, head) => {
     after += head;
     gone = once(
