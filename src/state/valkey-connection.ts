@@ -22,7 +22,6 @@ const OPTIONS: RedisOptions = {
   commandTimeout: TIMEOUT_MS,
   disconnectTimeout: RECONNECT_MS,
   retryStrategy: () => RECONNECT_MS,
-  enableReadyCheck: false,
   // A write that is sent late, or twice, would happen after its caller was told that it had failed.
   enableOfflineQueue: false,
   autoResendUnfulfilledCommands: false,
@@ -44,6 +43,7 @@ export async function connect(url: Secret, onNews: () => void, onLost: () => voi
   // Messages only save waiting for the next heartbeat, so their failures need no report.
   subscriber.on("error", () => {}).on("ready", () => subscriber.subscribe(channel).catch(() => {}));
   subscriber.on("message", (_channel, sender) => sender === mirror || onNews());
+  for (const each of [client, subscriber]) each.on("connect", () => muffle(each));
   await once(client, "ready", { signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => {});
 
   function unavailable(why: string): StateUnavailable {
@@ -66,10 +66,17 @@ export async function connect(url: Secret, onNews: () => void, onLost: () => voi
       }
     },
     close() {
-      client.disconnect();
-      subscriber.disconnect();
+      for (const each of [client, subscriber]) {
+        muffle(each);
+        each.disconnect();
+      }
     },
   };
+}
+
+/** The library hears only a socket's first error. A TLS socket can have a second, which would end the process. */
+function muffle({ stream }: Redis): void {
+  stream?.on("error", () => {});
 }
 
 function parseUrl(url: Secret): RedisOptions & { database: number } {

@@ -1,0 +1,62 @@
+import { existsSync } from "node:fs";
+import { loadRules } from "../../rules/load.ts";
+import { Refused } from "../../rules/refusal.ts";
+import type { Snapshot } from "../../rules/types.ts";
+import { readSecret } from "../../secrets/sources.ts";
+import { StateError, StateUnavailable } from "../../state/errors.ts";
+import { layoutOf, openStateFolder } from "../../state/folder.ts";
+import { clusterCopyIn, openSharedState } from "../../state/open.ts";
+import type { SharedState } from "../../state/shared.ts";
+import { openVault } from "../../state/vault.ts";
+import { type LocationOptions, rulesFile, stateFolder } from "../locations.ts";
+import { passphraseFromTerminal } from "../secret/prompt.ts";
+import { warn } from "../terminal.ts";
+
+/** Opens the state that a proxy with these rules and this folder uses, and makes it current. The caller closes it. */
+export async function openStateFor(options: LocationOptions, snapshot = rulesIfAny(options)): Promise<SharedState> {
+  const vault = openVault(stateFolder(options).path, passphraseFromTerminal());
+  const source = snapshot?.cluster?.url;
+  const url =
+    source &&
+    (await readSecret(source, vault).catch((error: Error) => {
+      throw new StateError(`cannot read cluster.url: ${error.message}`);
+    }));
+  const folder = openStateFolder(stateFolder(options).path);
+  // An outage reaches the command as the error of whatever it tries.
+  const onError = (error: Error): void => (error instanceof StateUnavailable ? undefined : warn(error.message));
+  const state = await openSharedState({ folder, url, onError });
+  try {
+    await state.current();
+    return state;
+  } catch (error) {
+    await state.close();
+    throw error;
+  }
+}
+
+/** Runs a command on the state of a proxy that exists: on a mistyped folder it would succeed and change nothing. */
+export async function withState<T>(
+  options: LocationOptions,
+  work: (state: SharedState, snapshot: Snapshot | undefined) => Promise<T>,
+): Promise<T> {
+  const snapshot = rulesIfAny(options);
+  const { path, keys } = layoutOf(stateFolder(options).path);
+  if (!existsSync(keys)) throw new StateError(`${path} is not a state folder; give --state the proxy's own`);
+  if (!snapshot && existsSync(clusterCopyIn(path))) {
+    throw new StateError(`${path} belongs to a cluster; give --rules the file that names it`);
+  }
+  const state = await openStateFor(options, snapshot);
+  try {
+    return await work(state, snapshot);
+  } catch (error) {
+    throw error instanceof Refused ? new StateError(error.message) : error;
+  } finally {
+    await state.close();
+  }
+}
+
+/** Only the default file may be absent. One that is invalid or misnamed might have named a cluster. */
+function rulesIfAny(options: LocationOptions): Snapshot | undefined {
+  const { path, from } = rulesFile(options);
+  return from === "--rules" || from === "POSTERN_RULES" || existsSync(path) ? loadRules(path) : undefined;
+}
