@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Secret } from "../secrets/secret.ts";
 import { createCipher } from "./cipher.ts";
@@ -19,9 +20,12 @@ export interface StateOptions {
 /** A server that cannot be reached does not stop it from opening: `current()` fails until the server is back. */
 export async function openSharedState({ folder, url, onError }: StateOptions): Promise<SharedState> {
   const mirror = new Mirror(createCipher(loadFingerprintKey(folder)), onError);
-  if (!url) return replicaOf(mirror, new FolderLog(join(folder.path, "state"), mirror, onError));
+  const [path, copy] = [join(folder.path, "state"), clusterCopyIn(folder.path)];
+  if (!url) return replicaOf(mirror, new FolderLog(path, mirror, onError));
+  // A host that joins a cluster brings what it knew, or joining would undo its revocations.
+  if (existsSync(path) && !existsSync(copy)) await new FolderLog(path, mirror, onError).close();
   const { ValkeyLog } = await import("./valkey-log.ts");
-  const log = new ValkeyLog(clusterCopyIn(folder.path), mirror, onError);
+  const log = new ValkeyLog(copy, mirror, onError);
   await log.start(url);
   return replicaOf(mirror, log);
 }

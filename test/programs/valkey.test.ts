@@ -1,3 +1,4 @@
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { expect, it } from "vitest";
@@ -50,6 +51,18 @@ it("restores durable entries that the server lost while nothing ran, but not del
   const second = await open();
   await second.current();
   expect(second.entries("t")).toEqual([["kept", "v"]]);
+});
+
+it("takes over what a host knew before it joined", async () => {
+  const server = await startValkey();
+  const alone = placeFor();
+  const local = await alone.open();
+  await local.put("t", "k", "v", { durable: true });
+  await local.close();
+  await placeFor(server.url, alone.folder).open();
+  await until(() => existsSync(join(alone.folder.path, "state/cluster.json")));
+  rmSync(join(alone.folder.path, "state"), { recursive: true });
+  expect(await read(await placeFor(server.url, alone.folder).open(), "t", "k")).toBe("v");
 });
 
 it("never lets a process that was frozen read a stale value", async () => {

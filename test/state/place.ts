@@ -7,8 +7,7 @@ import { cleanUp, launch, tempFolder } from "../support/scratch.ts";
 const DIST = new URL("../../dist/", import.meta.url).href;
 
 /** One shared state, to open in this process or in others. */
-export function placeFor(url = undefined) {
-  const folder = openStateFolder(tempFolder());
+export function placeFor(url = undefined, folder = openStateFolder(tempFolder())) {
   const errors = [];
   return {
     folder,
