@@ -2,9 +2,10 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it, vi } from "vitest";
 import { createLogin } from "../../src/console/login.ts";
+import { announcedListeners } from "../../src/state/listeners.ts";
 import { writeChain } from "../audit/logs.ts";
 import { cleanUp, postern, stop, tempFolder, until } from "../support/scratch.ts";
-import { startConsole } from "./console.ts";
+import { holdRequest, openState, startConsole } from "./console.ts";
 
 const started = async () => startConsole(["--log", (await writeChain(["confidential"])).folder]);
 
@@ -71,6 +72,32 @@ it.each([
 ])("does not start with %j", async (args, message) => {
   const { status, stderr } = await postern(["console", ...args], { env: { HOME: tempFolder() } });
   expect([status, stderr]).toEqual([2, expect.stringContaining(message)]);
+});
+
+it.each(["before", "after"])("announces its port while it runs, in a state folder made %s it starts", async (order) => {
+  const path = join(tempFolder(), "state");
+  const early = order === "before" ? await openState(path) : undefined;
+  const { child, link } = await startConsole(["--state", path]);
+  const { state } = early ?? (await openState(path));
+  async function listeners() {
+    await state.current();
+    return announcedListeners(state);
+  }
+  await expect.poll(listeners, { timeout: 20_000 }).toEqual([{ host: "127.0.0.1", port: Number(link.port) }]);
+  await stop(child, "SIGTERM");
+  expect(await listeners()).toEqual([]);
+});
+
+it("settles a held request only with the token, from its own page, and once", async () => {
+  const { state, path } = await openState();
+  const { send, logIn } = await startConsole(["--state", path]);
+  const api = await logIn();
+  const settled = holdRequest(state, "one", "body");
+  await until(async () => (await api("held")).requests.length === 1);
+  const approve = async (headers) => (await send("/api/approve", { body: "one", headers })).status;
+  expect([await approve({}), await approve({ ...api.headers, origin: "https://other.test" })]).toEqual([401, 403]);
+  await api("deny", "one");
+  expect([await approve(api.headers), (await settled).approved]).toEqual([409, false]);
 });
 
 it("writes nothing when it reads a copy, and stops in good order", async () => {

@@ -1,11 +1,28 @@
 import { request } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { holdForApproval, previewOf } from "../../src/agents/approvals.ts";
+import { Cancellation } from "../../src/http/cancellation.ts";
+import { openStateFolder } from "../../src/state/folder.ts";
+import { openSharedState } from "../../src/state/open.ts";
 import { KEYS } from "../audit/logs.ts";
-import { launch, MAIN, tempFolder, until } from "../support/scratch.ts";
+import { cleanUp, launch, MAIN, tempFolder, until } from "../support/scratch.ts";
 
 export function keyFile() {
   return join(tempFolder({ "audit.pub": KEYS.publicKey.export({ type: "spki", format: "pem" }) }), "audit.pub");
+}
+
+/** A proxy's side of a state folder. */
+export async function openState(path = tempFolder()) {
+  const state = await openSharedState({ folder: openStateFolder(path), onError: console.error });
+  cleanUp(() => state.close());
+  return { state, path };
+}
+
+export function holdRequest(state, id, body) {
+  const who = { agent: "coder", session: "s", credential: "deploy-key" };
+  const what = { method: "POST", url: `https://api.test/${id}`, body: previewOf(Buffer.from(body)) };
+  return holdForApproval(state, { id, ...who, ...what, deadline: Date.now() + 50_000 }, new Cancellation());
 }
 
 /** Runs the built `postern console`. `links` gives the links that it has printed so far. */

@@ -1,13 +1,13 @@
-import { chromium } from "playwright-core";
+import { type Browser, chromium } from "playwright-core";
 import { beforeAll, expect, it } from "vitest";
 import { editLines, filesOf, openLog, writeChain } from "../audit/logs.ts";
-import { keyFile, startConsole } from "../console/console.ts";
+import { holdRequest, keyFile, openState, startConsole } from "../console/console.ts";
 import { cleanUp, ROOT, run, startOrigin, startProxy, until } from "../support/index.ts";
 
 const QUIET = ["quic", "gpu", "background-networking", "component-update", "sync"].map((name) => `--disable-${name}`);
 const MARKUP = "<img/src=x/onerror=alert(1)><script>alert(2)</script>";
 const eventually = (read) => expect.poll(read, { timeout: 20_000 });
-let browser;
+let browser: Browser;
 
 beforeAll(async () => {
   expect(await run(process.execPath, ["scripts/build-console.js"], { cwd: ROOT })).toMatchObject({ status: 0 });
@@ -48,8 +48,7 @@ it("follows a live proxy, and keeps markup in URLs and headers as text", async (
   const proxy = await startProxy({ rules: [api.rule()] });
   const { page, faults, requests } = await visit((await startConsole([], proxy.env)).link);
   await page.getByText("no exchanges yet").waitFor();
-  await proxy.request(`${api.url}/a`, {
-    path: `/?${MARKUP}`,
+  await proxy.request(`${api.url}/?${MARKUP}`, {
     method: "POST",
     headers: { "content-type": MARKUP },
     body: "b",
@@ -74,7 +73,7 @@ it("spells out control and bidirectional characters in every view", async () => 
   const nasty = `${MARKUP}\u202egpj.exe\u001b\u200b`;
   await log.record(
     "a",
-    { url: `https://api.test/${nasty}`, agent: nasty, session: nasty },
+    { url: `https://api.test/${nasty}`, agent: nasty, session: nasty, verdict: "allow", code: undefined },
     { bytesUp: 9, body: { [nasty]: [{ nasty }] } },
   );
   await log.close();
@@ -167,6 +166,21 @@ it("shows what candidate rules would change, or where they are wrong", async () 
   ]);
   await editor.fill("version: 1\nrulez: []");
   await page.getByRole("alert").getByText("candidate:2:1").waitFor();
+});
+
+it("shows held requests as text, and settles exactly the one that is answered", async () => {
+  const { state, path } = await openState();
+  const { page, faults } = await visit((await startConsole(["--state", path])).link);
+  const [first, second] = ["first", "second"].map((id) => holdRequest(state, id, `${MARKUP}\n\u202e`));
+  await page.getByRole("link", { name: "held 2" }).click();
+  const card = (id) => page.getByRole("article").filter({ hasText: `POST api.test/${id}` });
+  expect(await card("first").innerText()).toMatch(/coder.*deploy-key.*<script>alert\(2\)<\/script>\n\\u202e/s);
+  await card("second").getByRole("button", { name: "Approve" }).click();
+  expect(await second).toEqual({ approved: true, by: expect.stringContaining("console") });
+  await card("first").getByRole("button", { name: "Deny" }).click();
+  expect(await first).toEqual({ approved: false, by: expect.stringContaining("console") });
+  await page.getByText("No request is waiting").waitFor();
+  expect(faults).toEqual([]);
 });
 
 it("says that a log was edited, in light and in dark", async () => {

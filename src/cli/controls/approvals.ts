@@ -47,7 +47,7 @@ function asText({ id, method, url, agent, session, credential, deadline, body }:
   return `${lines.map(plain).join("\n")}\n`;
 }
 
-function userName(): string {
+export function userName(): string {
   try {
     return userInfo().username;
   } catch {

@@ -1,19 +1,21 @@
 import { type JSX, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import type { Held } from "../held.ts";
 import type { LogStatus } from "../watch.ts";
 import { AccessView } from "./access.tsx";
 import { ChainBadge, ChainView } from "./chain.tsx";
 import { CallError, call, logIn, usePolled } from "./client.ts";
 import { DetailPane } from "./detail.tsx";
 import { FilterBar } from "./filters.tsx";
+import { HeldView } from "./held.tsx";
 import { filtersOf, go, usePlace } from "./place.ts";
 import { PlaybackView } from "./playback.tsx";
 import { RulesView } from "./rules.tsx";
 import { ExchangeTable } from "./table.tsx";
-import { Failure, Link } from "./text.tsx";
+import { Badge, Failure, Link } from "./text.tsx";
 import { TimelineChart } from "./timeline.tsx";
 
-const VIEWS = ["traffic", "access", "playback", "rules", "chain"];
+const VIEWS = ["traffic", "access", "playback", "rules", "chain", "held"];
 const POLL_MS = 700;
 
 function App(): JSX.Element | null {
@@ -26,6 +28,8 @@ function App(): JSX.Element | null {
 function Console({ status, lost }: { status: LogStatus; lost: Error | undefined }): JSX.Element {
   const place = usePlace();
   const [pausedAt, setPausedAt] = useState<number>();
+  const held = usePolled<Held>("held", POLL_MS);
+  const waiting = held.data?.requests?.length ?? 0;
   const view = VIEWS.find((name) => name === place.view) ?? "traffic";
   const props = { place, filters: filtersOf(place), version: pausedAt ?? status.version };
   useEffect(() => addEventListener("keydown", onShortcut), []);
@@ -38,7 +42,7 @@ function Console({ status, lost }: { status: LogStatus; lost: Error | undefined 
         <nav>
           {VIEWS.map((name) => (
             <Link to={{ view: name, id: undefined }} current={name === view}>
-              {name}
+              {name} {name === "held" && waiting > 0 && <Badge tone="warn" of={waiting} />}
             </Link>
           ))}
         </nav>
@@ -60,7 +64,7 @@ function Console({ status, lost }: { status: LogStatus; lost: Error | undefined 
       </header>
       {status.loading !== undefined && <progress aria-label="Reading the log" value={status.loading} />}
       <Failure of={lost} />
-      {view !== "chain" && <FilterBar {...props} />}
+      {view !== "chain" && view !== "held" && <FilterBar {...props} />}
       <main>
         <div class="view">
           {view === "traffic" && <TimelineChart {...props} />}
@@ -68,6 +72,7 @@ function Console({ status, lost }: { status: LogStatus; lost: Error | undefined 
           {view === "access" && <AccessView {...props} />}
           {view === "playback" && <PlaybackView key={props.filters} {...props} />}
           {view === "rules" && <RulesView {...props} status={status} />}
+          {view === "held" && <HeldView {...held} />}
           {view === "chain" && <ChainView status={status} />}
         </div>
         {place.id && <DetailPane id={place.id} version={props.version} />}

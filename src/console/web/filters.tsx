@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { escapeControls } from "../../audit/text.ts";
 import type { Suggestions } from "../figures.ts";
 import { useAnswer } from "./client.ts";
@@ -26,7 +26,7 @@ export function FilterBar({ place, filters }: ViewProps): JSX.Element {
 
 function Field({ name, value, offered }: { name: FilterName; value: string; offered: string[] }): JSX.Element {
   const [typed, setTyped] = useState(value);
-  useEffect(() => setTyped(value), [value]);
+  useLayoutEffect(() => setTyped(value), [value]);
 
   function onInput({ currentTarget: { value: text } }: { currentTarget: HTMLInputElement }): void {
     setTyped(text);
