@@ -7,6 +7,7 @@ import { declareAudit } from "./audit/commands.ts";
 import { subcommand } from "./command.ts";
 import { declareConsole } from "./console-command.ts";
 import { UsageError } from "./errors.ts";
+import { declareLogin } from "./login/commands.ts";
 import { declareSecret } from "./secret/commands.ts";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
@@ -67,6 +68,7 @@ subcommand(program, "explain <method> <url>", {
 
 declareAudit(program);
 declareSecret(program);
+declareLogin(program);
 declareConsole(program);
 
 function collect(value: string, earlier: string[] = []): string[] {

@@ -1,4 +1,5 @@
 import type { Body, Headers } from "../http/message.ts";
+import { Refused } from "../rules/refusal.ts";
 import type { Origin } from "../rules/target.ts";
 import type { AddressRange, SecretSource } from "../rules/types.ts";
 import type { Secret } from "../secrets/secret.ts";
@@ -13,7 +14,10 @@ export interface Outgoing {
   /** A scheme that signs the body as it streams puts its own here. */
   body: Body | undefined;
   length: number | undefined;
-  /** The headers before stripping, for a scheme that must know how the caller signed. None of them may be sent. */
+  /**
+   * The headers before stripping, for a scheme that must know how the caller signed. None of them may be sent.
+   * A retry has the same array.
+   */
   readonly callerHeaders: Headers;
   /** The whole body, or nothing if it is larger than `limits.keptBody`. Call it before reading `body`. */
   wholeBody(): Promise<Buffer | undefined>;
@@ -70,4 +74,14 @@ export function headerValue(secret: Secret): string {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they would end the header
   if (/[\x00-\x1f\x7f]/.test(secret.reveal())) throw new Error("its secret has a line break or a control character");
   return Buffer.from(secret.reveal().trim()).toString("latin1");
+}
+
+/** For a signature that covers the body and is sent ahead of it. */
+export async function wholeBodyToSign(request: Outgoing): Promise<Buffer> {
+  const body = await request.wholeBody();
+  if (body) return body;
+  throw new Refused(
+    "body_uninspectable",
+    "Postern must hold this body whole to sign it, and it is too large. Send less, or have an operator raise limits.keptBody.",
+  );
 }

@@ -22,7 +22,7 @@ export interface Cause {
   readonly parent: string;
   readonly caller?: Caller | undefined;
   readonly credential?: string | undefined;
-  readonly generation?: Generation | undefined;
+  readonly generation?: Pick<Generation, "id" | "certificate"> | undefined;
 }
 
 /**
@@ -45,7 +45,9 @@ export function ownCalls(gateway: Pick<Gateway, "log" | "redactor" | "pools">, s
       const addresses = policyFor(request, target);
       await journal.beginOwn(credential);
       const call = journal.call();
-      const route = await routeTo(setup, target.origin, addresses, generation?.certificate, call);
+      // Plain HTTP stays on this machine: an upstream proxy would read the secret, and has another loopback.
+      const network = addresses.confined ? { ...setup.network, proxy: undefined } : setup.network;
+      const route = await routeTo({ ...setup, network }, target.origin, addresses, generation?.certificate, call);
       const pool = gateway.pools.of(`own:${generation?.id}`, route);
       call.pool = pool.id;
       const body = request.body && bodyOf(request.body);

@@ -5,6 +5,9 @@ import { WrittenSource } from "./credential-fields.ts";
 import type { credential } from "./credential-schema.ts";
 import type { SecretSource } from "./types.ts";
 
+/** Without both, no AWS SDK signs, wherever the real ones are kept. */
+const AWS_VARIABLES = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];
+
 type WrittenRecord = z.output<typeof credential>;
 
 type Resolved<T> = T extends WrittenSource
@@ -32,7 +35,8 @@ export function definitionOf(record: WrittenRecord, folder: string): CredentialD
     return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, resolveIn(inner)]));
   };
   const resolved = resolveIn(record) as Resolved<WrittenRecord>;
-  const placeholders = record.placeholders ?? sources.flatMap((source) => ("env" in source ? source.env : []));
+  const variables = sources.flatMap((source) => ("env" in source ? source.env : []));
+  const placeholders = record.placeholders ?? (record.type === "aws" ? AWS_VARIABLES : variables);
   return { ...resolved, placeholders, sources };
 }
 

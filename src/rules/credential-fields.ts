@@ -1,6 +1,8 @@
 import * as z from "zod";
-import { filePath, looksSecret, name } from "./fields.ts";
+import { addressRange, filePath, looksSecret, name, oneOrMore, originPattern, parsed } from "./fields.ts";
 import { duration } from "./limits.ts";
+import { isWildcard } from "./origins.ts";
+import { parseTarget } from "./target.ts";
 
 const SOURCE_FAULT =
   "must say where the secret is, never the secret itself. Write one of { env: NAME }, { file: PATH }, { vault: NAME } or { command: [PROGRAM, ARGUMENT] }.";
@@ -70,6 +72,27 @@ export const headerText = z
 export const username = z
   .string()
   .regex(/^[^:\r\n]*$/, 'has a colon or a line break. The password belongs under "secret".');
+
+/** YAML reads an id that is all digits as a number, and would round a long one. */
+export const identifier = z.union([
+  z.int("is too long for a number. Put it in quotes.").transform(String),
+  z.string().regex(/^[ -~]+$/, "is not an id. Use printable ASCII."),
+]);
+
+/** Where Postern makes a call of its own. Kept as written, because an issuer is compared as text. */
+export const endpointUrl = parsed(
+  (text) => (/^[!-~]+$/.test(text) && !text.includes("#") && parseTarget(text) ? text : undefined),
+  "is not a URL without a login or a fragment. Write it like https://login.example.com/oauth/token.",
+);
+
+export const exactOrigin = originPattern.refine(
+  (origin) => !origin || !isWildcard(origin),
+  "has a wildcard. Name each origin that may be sent the password.",
+);
+
+export const ownAddresses = oneOrMore(addressRange)
+  .default([])
+  .describe("Ranges admitted beyond the public addresses, for the calls that Postern makes for this record.");
 
 const accountHeader = z.union([headerText, z.int().transform(String), z.null(), secretSource]);
 

@@ -5,6 +5,8 @@ import { basicScheme } from "./basic.ts";
 import { headerScheme } from "./header.ts";
 import { queryScheme } from "./query.ts";
 
+export type { OwnCall, SchemeContext } from "../scheme.ts";
+
 export async function createScheme(definition: CredentialDefinition, context: SchemeContext): Promise<Scheme> {
   return withAccountHeaders(await schemeOfType(definition, context), definition.headers, context);
 }
@@ -19,6 +21,17 @@ async function schemeOfType(definition: CredentialDefinition, context: SchemeCon
       return headerScheme(definition.name, definition.prefix, context.secret(definition.secret));
     case "query":
       return queryScheme(definition.name, context.secret(definition.secret));
+    // Each of these is loaded only if a record needs it.
+    case "digest":
+      return (await import("./digest.ts")).digestScheme(definition, context);
+    case "oauth2":
+      return (await import("./oauth2.ts")).oauth2Scheme(definition, context);
+    case "aws":
+      return (await import("./aws.ts")).awsScheme(definition, context);
+    case "github-app":
+      return (await import("./github-app.ts")).githubAppScheme(definition, context);
+    case "registry":
+      return (await import("./registry.ts")).registryScheme(definition, context);
     case "none":
       return { headers: [], inject(): void {} };
   }
