@@ -100,6 +100,13 @@ it("leaves the link out of the address, and lets a second browser in only with a
   await eventually(second.requests).toEqual(["GET api.test/a"]);
 });
 
+it("does not call a log verified whole while its tail is unsigned", async () => {
+  const { folder } = await writeChain(["a"]);
+  editLines(filesOf(folder)[0], (lines) => lines.filter((line) => !line.startsWith('{"checkpoint"')));
+  const { page } = await visitLog(folder);
+  await eventually(() => page.locator(".top > a").innerText()).toBe("Verified but for its tail");
+});
+
 it("has a policy that stops inline script and markup from strings", async () => {
   const { page } = await visitLog((await writeChain(["a"])).folder);
   await expect(page.evaluate(() => document.body.insertAdjacentHTML("beforeend", "<b>"))).rejects.toThrow(

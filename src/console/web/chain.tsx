@@ -10,7 +10,10 @@ export function ChainBadge({ status: { chain, loading, problems, version } }: { 
   if (!chain.ok)
     return <Badge tone="bad" of={version === 0 && chain.chains.length === 0 ? "No log" : "Verification failed"} />;
   if (problems.length > 0) return <Badge tone="warn" of="Not read whole" />;
-  return chain.confirmed ? <Badge tone="good" of="Chain verified" /> : <Badge tone="warn" of="Signer not confirmed" />;
+  if (!chain.confirmed) return <Badge tone="warn" of="Signer not confirmed" />;
+  // Usual while a proxy writes, but anyone who can write to the folder could have added those records.
+  if (chain.notes.some(({ kind }) => kind === "unsigned")) return <Badge tone="plain" of="Verified but for its tail" />;
+  return <Badge tone="good" of="Chain verified" />;
 }
 
 export function ChainView({ status }: { status: LogStatus }): JSX.Element {

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { Leg } from "../../audit/exchange.ts";
+import type { Exchange, Leg } from "../../audit/exchange.ts";
 import type { Detail } from "../detail.ts";
 import { useAnswer } from "./client.ts";
 import { go } from "./place.ts";
@@ -44,7 +44,7 @@ function Explained({ exchange, refused, title, reason, entry }: Detail): JSX.Ele
           <Text of={title ?? (refused ? "Refused" : rule ? `Allowed by the rule ${rule}` : "Postern's own call")} />
         </strong>
         {reason && <Text of={reason} />}
-        <span>{effectOf(exchange.sent, bytesUp, bytesDown, durationMs)}</span>
+        <span>{effectOf(exchange)}</span>
       </div>
       <dl>
         {links.map(([name, value]) => (
@@ -82,9 +82,11 @@ function Explained({ exchange, refused, title, reason, entry }: Detail): JSX.Ele
   );
 }
 
-function effectOf(sent: boolean | null, up: number | null, down: number | null, durationMs: number | null): string {
+function effectOf({ sent, hops, bytesUp, bytesDown, durationMs }: Exchange): string {
   if (sent === null) return "It has no outcome: it is still open, or a crash cut it short.";
-  return sent ? `It went upstream: ${size(up)} up, ${size(down)} down, ${durationMs} ms.` : "Nothing was sent.";
+  if (!sent) return "Nothing was sent.";
+  const which = hops.at(-1)?.sent === false ? "All but the last hop" : "It";
+  return `${which} went upstream: ${size(bytesUp)} up, ${size(bytesDown)} down, ${durationMs} ms.`;
 }
 
 function hopOf({
