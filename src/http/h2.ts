@@ -32,7 +32,7 @@ export function submitHeaders<T>(
 function addFields(fields: OutgoingHttpHeaders, headers: Headers, join: boolean): OutgoingHttpHeaders {
   for (let i = 0; i < headers.length; i += 2) {
     const name = (headers[i] as string).toLowerCase();
-    const value = headers[i + 1] as string;
+    const value = withoutTrailingBlanks(headers[i + 1] as string);
     const earlier = Object.hasOwn(fields, name) ? fields[name] : undefined;
     if (earlier === undefined) fields[name] = value;
     else if (join && name !== "set-cookie") fields[name] = `${earlier}, ${value}`;
@@ -40,6 +40,13 @@ function addFields(fields: OutgoingHttpHeaders, headers: Headers, join: boolean)
     else fields[name] = [String(earlier), value];
   }
   return fields;
+}
+
+/** HTTP/1 allows them and HTTP/2 does not (RFC 9113, 8.2.1). `trimEnd` would also take the byte 0xa0. */
+function withoutTrailingBlanks(value: string): string {
+  let end = value.length;
+  while (end > 0 && value.charCodeAt(end - 1) <= 0x20) end--;
+  return value.slice(0, end);
 }
 
 /**

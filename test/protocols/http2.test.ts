@@ -184,6 +184,39 @@ it("carries HTTP/2 without TLS in a tunnel, from the first packet on", async () 
   expect(seen).toEqual([`Bearer ${KEY}`]);
 });
 
+it("sends the origin a reset and no END_STREAM when an HTTP/1.1 agent leaves in mid-upload", async () => {
+  raw.answer = (id) => Object.assign(raw, { id });
+  const client = proxy.client();
+  client
+    .start(raw.url, { method: "POST" })
+    .on("error", () => {})
+    .write("half");
+  const heard = () => raw.heard.filter(({ id }) => id === raw.id);
+  await until(() => raw.heads === 1 && heard().some(({ type }) => type === frames.DATA));
+  client.close();
+  await until(() => heard().some(({ type }) => type === frames.RST_STREAM));
+  expect(heard().filter(({ flags }) => flags & END_STREAM)).toEqual([]);
+});
+
+it.each([200, 204, 205, 304])("turns an HTTP/1.1 origin's untidy %i into valid HTTP/2", async (status) => {
+  const origin = origins["1.1"];
+  const large = "x".repeat(40_000);
+  const lines = [
+    "Connection: close, X-Hop",
+    "X-Hop: 1",
+    "Keep-Alive: timeout=5",
+    "ETag: a",
+    "ETag: b",
+    "X-Padded: a \t",
+    `X-Large: ${large}`,
+    "Content-Length: 0",
+  ];
+  origin.handle = (req) => req.socket.end(`HTTP/1.1 ${status} Fine\r\n${lines.join("\r\n")}\r\n\r\n`);
+  const answer = await requestHttp2(await proxy.client().http2(origin.url));
+  expect(answer.headers).toMatchObject({ ":status": status, etag: "a, b", "x-padded": "a", "x-large": large });
+  expect([answer.headers["x-hop"], origin.requests.length]).toEqual([undefined, 1]);
+});
+
 describe("an origin that interrupts", () => {
   const whole = (id, send) => send(headers(id, OK), data(id, "ok", END_STREAM));
   const post = () => proxy.request(raw.url, { method: "POST", body: "b" });

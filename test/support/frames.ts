@@ -44,14 +44,17 @@ export function readFrames(socket, onFrame = undefined, skip = 0) {
   return frames;
 }
 
-/** An origin whose `answer(id, send, socket)` is called for each request's head. It counts them in `heads`. */
+/**
+ * An origin whose `answer(id, send, socket)` is called for each request's head. It counts them in `heads`.
+ * `heard` has the frames of its latest connection.
+ */
 export async function startFrameOrigin(host) {
   const origin = await startOrigin(undefined, { host, options: { ALPNProtocols: ["h2"] } });
   origin.server.removeAllListeners("secureConnection").on("secureConnection", (socket) => {
     const send = (...frames) => socket.write(Buffer.concat(frames));
     const onFrame = ({ type, id }) => type === HEADERS && ++origin.heads && origin.answer(id, send, socket);
     send(frame(SETTINGS, 0, 0));
-    readFrames(socket, onFrame, PREFACE.length);
+    origin.heard = readFrames(socket, onFrame, PREFACE.length);
   });
   return Object.assign(origin, { heads: 0 });
 }
