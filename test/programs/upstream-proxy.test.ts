@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import { chmodSync, readFileSync } from "node:fs";
-import net from "node:net";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
@@ -20,6 +19,7 @@ import {
   writeFiles,
 } from "../support/index.ts";
 import { isolationSequence, overHttp1, overHttp2 } from "../support/isolation.ts";
+import { freePort } from "../support/valkey.ts";
 
 const PASSWORD = "corporate-password";
 const LOGIN = { corp: { type: "basic", username: "staff", secret: { file: "password" } } };
@@ -31,14 +31,6 @@ while read user password; do
   case "$password" in ${PASSWORD}*) echo OK;; *) echo ERR;; esac
 done
 `;
-
-async function freePort() {
-  const server = net.createServer();
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
-}
 
 async function startSquid() {
   const [port, tlsPort] = [await freePort(), await freePort()];
