@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import net from "node:net";
 import { expect } from "vitest";
+import { startAgent } from "./clients.ts";
 import { originHosts } from "./origin.ts";
 import { startProxy } from "./proxy.ts";
 import { cleanUp, launch, until } from "./scratch.ts";
@@ -57,4 +58,9 @@ export async function startServer(program, host, prepare, env = {}) {
   originHosts[host] = "127.0.0.1";
   cleanUp(() => delete originHosts[host]);
   return server;
+}
+
+/** `startAgent` for a record of any type, whose secret is `PASSWORD`. */
+export function agentWith(credential, origins, files = {}) {
+  return startAgent(origins, { credential, secret: PASSWORD, files });
 }

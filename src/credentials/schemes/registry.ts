@@ -13,6 +13,7 @@ const REPOSITORY_PATH =
   /^\/v2\/([\w./-]{1,255})\/(?:(blobs\/uploads)\/[^/]*|(?:manifests|blobs|tags|referrers)\/[^/]+)$/;
 /** What the token protocol assumes of an answer without `expires_in`. */
 const USUAL_SECONDS = 60;
+const MOST_TOKENS = 512;
 
 /** How a registry wants to be logged in to: with the password itself, or with tokens from this URL. */
 type Login = "basic" | { readonly tokenUrl: string };
@@ -24,7 +25,8 @@ export function registryScheme(definition: DefinitionOf<"registry">, context: Sc
   const basic = `Basic ${context.derived(basicLogin(username, password.reveal())).reveal()}`;
   const logins = new LRUCache<string, Login>({ max: 256 });
   /** By origin and the scope that a request needs. */
-  const grants = new LRUCache<string, { readonly url: string; readonly tokens: TokenCache }>({ max: 512 });
+  const grants = new LRUCache<string, { readonly url: string; readonly tokens: TokenCache }>({ max: MOST_TOKENS });
+  let fetched = 0;
 
   /** Remembers how a 401 says to log in, and gives that with the scope that it names. */
   function learn(origin: Origin, headers: Headers): { login: Login; scope?: string } | undefined {
@@ -49,6 +51,8 @@ export function registryScheme(definition: DefinitionOf<"registry">, context: Sc
     const tokens = tokenCache(async (call) => {
       const headers = ["Authorization", basic, "User-Agent", "postern"];
       const fields = grantedIn(await call({ method: "GET", url, headers, addresses }));
+      // Only so many derived values stay masked, so no token may stay in use behind more than that.
+      if (++fetched % MOST_TOKENS === 0) grants.clear();
       return presented(tokenOf(fields.token || fields.access_token, fields.expires_in, USUAL_SECONDS), context);
     });
     grants.set(key, { url, tokens });
@@ -90,7 +94,11 @@ export function registryScheme(definition: DefinitionOf<"registry">, context: Sc
       const sent = header(request.headers, "authorization");
       if (asked.login === "basic") return sent !== basic;
       const key = `${request.origin.text} ${needed}`;
-      const url = withParameters(asked.login.tokenUrl, "scope", (asked.scope ?? needed ?? "").split(" "));
+      const url = withParameters(
+        asked.login.tokenUrl,
+        "scope",
+        (asked.scope ?? needed ?? "").split(" ").map(sortActions),
+      );
       const known = grants.get(key);
       if (known?.url === url) return sent === undefined || known.tokens.rejected(request);
       grant(key, url);
@@ -109,8 +117,14 @@ function scopeOf({ method, path }: Outgoing): string | undefined {
   if (bare === "/v2/_catalog") return "registry:catalog:*";
   const [, repository, upload] = REPOSITORY_PATH.exec(bare) ?? [];
   if (!repository) return undefined;
-  const reads = !upload && (method === "GET" || method === "HEAD");
-  return `repository:${repository}:${reads ? "pull" : !upload && method === "DELETE" ? "delete" : "pull,push"}`;
+  if (method === "DELETE") return `repository:${repository}:delete`;
+  return `repository:${repository}:${!upload && (method === "GET" || method === "HEAD") ? "pull" : "pull,push"}`;
+}
+
+/** Registries list a scope's actions in any order, and the same scope must give the same URL. */
+function sortActions(scope: string): string {
+  const start = scope.lastIndexOf(":") + 1;
+  return scope.slice(0, start) + scope.slice(start).split(",").sort().join(",");
 }
 
 function withParameters(url: string, name: string, values: readonly string[]): string {
