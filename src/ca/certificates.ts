@@ -1,4 +1,12 @@
-import { createHash, generateKeyPairSync, type KeyObject, randomBytes, sign, X509Certificate } from "node:crypto";
+import {
+  createHash,
+  createPublicKey,
+  generateKeyPairSync,
+  type KeyObject,
+  randomBytes,
+  sign,
+  X509Certificate,
+} from "node:crypto";
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import * as der from "./der.ts";
@@ -6,9 +14,11 @@ import * as der from "./der.ts";
 export interface Authority {
   readonly key: KeyObject;
   readonly certificate: X509Certificate;
+  /** Above an intermediate: its issuer, and so on up to the root. */
+  readonly issuers: readonly X509Certificate[];
 }
 
-const DAY = 86_400_000;
+export const DAY = 86_400_000;
 const AUTHORITY_LIFETIME = 3650 * DAY;
 export const LEAF_LIFETIME = 7 * DAY;
 /** For clients whose clock is behind. */
@@ -17,6 +27,7 @@ const MAX_COMMON_NAME = 64;
 
 const OID = {
   ecdsaWithSha256: "1.2.840.10045.4.3.2",
+  sha256WithRsa: "1.2.840.113549.1.1.11",
   commonName: "2.5.4.3",
   organization: "2.5.4.10",
   subjectKeyId: "2.5.29.14",
@@ -35,11 +46,10 @@ export function generateKeys(): { publicKey: KeyObject; privateKey: KeyObject } 
   return generateKeyPairSync("ec", { namedCurve: "P-256" });
 }
 
-export function createAuthority(): Authority {
-  const { publicKey, privateKey } = generateKeys();
-  const keyInfo = keyInfoOf(publicKey);
-  // Clients look an issuer up by name, so two installations must not share one.
-  const subject = name(`Postern CA ${keyIdOf(keyInfo).toString("hex", 0, 4)}`);
+/** The name follows from the key, so a second certificate for one key vouches for the same leaves as the first. */
+export function createAuthority(privateKey: KeyObject = generateKeys().privateKey): Authority {
+  const keyInfo = keyInfoOf(createPublicKey(privateKey));
+  const subject = authorityName(keyInfo);
   const pem = signCertificate(privateKey, {
     issuer: subject,
     subject,
@@ -50,14 +60,24 @@ export function createAuthority(): Authority {
       extension(OID.keyUsage, SIGNS_CERTIFICATES_AND_CRLS, "critical"),
     ],
   });
-  return { key: privateKey, certificate: new X509Certificate(pem) };
+  return { key: privateKey, certificate: new X509Certificate(pem), issuers: [] };
+}
+
+/** Whether `createAuthority` made it, and not an operator. */
+export function isOwn({ certificate }: Authority): boolean {
+  return der.encode(subjectOf(certificate)).equals(der.encode(authorityName(keyInfoOf(certificate.publicKey))));
+}
+
+// Clients look an issuer up by name, so two installations must not share one.
+function authorityName(keyInfo: der.Der): der.Der {
+  return name(`Postern CA ${keyIdOf(keyInfo).toString("hex", 0, 4)}`);
 }
 
 /** Gives the function that certifies `publicKey` for one host, in PEM. An IPv6 address has no brackets. */
 export function leafIssuer(authority: Authority, publicKey: KeyObject): (host: string) => string {
   const keyInfo = keyInfoOf(publicKey);
   const issuer = subjectOf(authority.certificate);
-  const authorityKeyId = keyIdOf(keyInfoOf(authority.certificate.publicKey));
+  const authorityKeyId = statedKeyId(authority.certificate) ?? keyIdOf(keyInfoOf(authority.certificate.publicKey));
   return (host) =>
     signCertificate(authority.key, {
       issuer,
@@ -85,7 +105,10 @@ interface Contents {
 
 /** RFC 5280, section 4.1. */
 function signCertificate(key: KeyObject, { issuer, subject, keyInfo, lifetime, extensions }: Contents): string {
-  const algorithm = der.sequence(der.oid(OID.ecdsaWithSha256));
+  const algorithm =
+    key.asymmetricKeyType === "rsa"
+      ? der.sequence(der.oid(OID.sha256WithRsa), der.NULL)
+      : der.sequence(der.oid(OID.ecdsaWithSha256));
   const now = Date.now();
   const body = der.sequence(
     der.explicit(0, der.integer(Buffer.of(2))),
@@ -118,9 +141,20 @@ function alternativeName(host: string): der.Der {
     : der.implicit(2, Buffer.from(host));
 }
 
+function fieldsOf(certificate: X509Certificate): der.Der[] {
+  return der.itemsOf(der.itemsOf(der.decode(certificate.raw))[0]);
+}
+
 function subjectOf(certificate: X509Certificate): der.Der {
-  const [body] = der.decode(certificate.raw).value as [der.Der];
-  return body.value[5] as der.Der;
+  return fieldsOf(certificate)[5] as der.Der;
+}
+
+/** CAs derive their key ids in several ways, and a leaf must repeat its issuer's. */
+function statedKeyId(certificate: X509Certificate): Buffer | undefined {
+  const wanted = der.oid(OID.subjectKeyId).value;
+  const extensions = der.itemsOf(der.itemsOf(fieldsOf(certificate).at(-1))[0]).map(der.itemsOf);
+  const value = extensions.find(([id]) => id?.value === wanted)?.at(-1);
+  return value && der.bytesOf(der.decode(der.bytesOf(value)));
 }
 
 function keyInfoOf(publicKey: KeyObject): der.Der {

@@ -11,6 +11,8 @@ const primitive = (type: forge.asn1.Type, bytes: string): Der => asn1.create(Cla
 
 export const encode = (value: Der): Buffer => Buffer.from(asn1.toDer(value).getBytes(), "latin1");
 export const decode = (bytes: Buffer): Der => asn1.fromDer(bytes.toString("latin1"));
+export const itemsOf = (value: Der | undefined): Der[] => (Array.isArray(value?.value) ? value.value : []);
+export const bytesOf = ({ value }: Der): Buffer => Buffer.from(value as string, "latin1");
 
 export const sequence = (...items: Der[]): Der => asn1.create(Class.UNIVERSAL, Type.SEQUENCE, true, items);
 export const set = (...items: Der[]): Der => asn1.create(Class.UNIVERSAL, Type.SET, true, items);
@@ -18,6 +20,7 @@ export const oid = (dotted: string): Der => primitive(Type.OID, asn1.oidToDer(do
 export const integer = (bytes: Buffer): Der => primitive(Type.INTEGER, bytes.toString("latin1"));
 export const octets = (bytes: Buffer): Der => primitive(Type.OCTETSTRING, bytes.toString("latin1"));
 export const utf8 = (text: string): Der => primitive(Type.UTF8, Buffer.from(text).toString("latin1"));
+export const NULL: Der = primitive(Type.NULL, "");
 export const TRUE: Der = primitive(Type.BOOLEAN, "\xff");
 
 export function bits(bytes: Buffer, unused = 0): Der {

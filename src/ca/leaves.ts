@@ -29,6 +29,8 @@ export function createLeaves(authority: Authority): (host: string) => SecureCont
   const { publicKey, privateKey } = generateKeys();
   const key = privatePem(privateKey);
   const issue = leafIssuer(authority, publicKey);
+  // Clients have the root, and need to be sent what lies between.
+  const chain = [authority.certificate, ...authority.issuers].slice(0, -1).join("");
   const leaves = new LRUCache<string, { context: SecureContext; issued: number }>({ max: MAX_LEAVES });
 
   return (host) => {
@@ -36,7 +38,7 @@ export function createLeaves(authority: Authority): (host: string) => SecureCont
     const now = Date.now();
     const leaf = leaves.get(host);
     if (leaf && now >= leaf.issued && now < leaf.issued + LEAF_LIFETIME / 2) return leaf.context;
-    const context = createSecureContext({ key, cert: issue(host), ...HANDSHAKE });
+    const context = createSecureContext({ key, cert: issue(host) + chain, ...HANDSHAKE });
     leaves.set(host, { context, issued: now });
     return context;
   };

@@ -4,6 +4,7 @@ import { Command, CommanderError, Option } from "commander";
 import { RulesError } from "../rules/errors.ts";
 import { StateError } from "../state/errors.ts";
 import { declareAudit } from "./audit/commands.ts";
+import { declareCa } from "./ca/commands.ts";
 import { subcommand } from "./command.ts";
 import { declareConsole } from "./console-command.ts";
 import { UsageError } from "./errors.ts";
@@ -67,6 +68,7 @@ subcommand(program, "explain <method> <url>", {
   });
 
 declareAudit(program);
+declareCa(program);
 declareSecret(program);
 declareLogin(program);
 declareConsole(program);

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { openAuditLog } from "../audit/writer.ts";
-import { createLeaves } from "../ca/leaves.ts";
-import { loadAuthority } from "../ca/store.ts";
+import { followAuthority } from "../ca/follow.ts";
 import { Pools } from "../egress/pools.ts";
 import { Budget } from "../exchange/budget.ts";
 import { createSetup, type Gateway, type Installation, type Setup } from "../exchange/gateway.ts";
@@ -51,7 +50,7 @@ export async function startProxy({
 }: ProxyOptions): Promise<RunningProxy> {
   const snapshot = loadRules(rulesFile);
   const folder = openStateFolder(stateFolder);
-  const leafFor = createLeaves(loadAuthority(folder));
+  const leafFor = followAuthority(folder, logger);
   const vault = openVault(folder.path, askPassphrase);
   const onError = (error: Error): void => logger.error({ error: error.message }, "the shared state is unavailable");
   const state = await openSharedState({ folder, onError });

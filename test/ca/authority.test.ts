@@ -44,12 +44,11 @@ describe("the store", () => {
     expect(() => loadAuthority(openStateFolder(tempFolder({ "keys/ca.key": mixed })))).toThrow(/does not belong/);
   });
 
-  it("refuses an expired CA, and writes dates past 2049 rightly", () => {
+  it("replaces an expired certificate, and writes dates past 2049 rightly", () => {
     const folder = openStateFolder(tempFolder());
     loadAuthority(folder);
     vi.setSystemTime(new Date("2095-06-01"));
-    expect(() => loadAuthority(folder)).toThrow(/expired/);
-    expect(createAuthority().certificate.validTo).toContain("2105");
+    expect(loadAuthority(folder).certificate.validTo).toContain("2105");
   });
 });
 
