@@ -85,8 +85,8 @@ function Explained({ exchange, refused, title, reason, entry }: Detail): JSX.Ele
 function effectOf({ sent, hops, bytesUp, bytesDown, durationMs }: Exchange): string {
   if (sent === null) return "It has no outcome: it is still open, or a crash cut it short.";
   if (!sent) return "Nothing was sent.";
-  const which = hops.at(-1)?.sent === false ? "All but the last hop" : "It";
-  return `${which} went upstream: ${size(bytesUp)} up, ${size(bytesDown)} down, ${durationMs} ms.`;
+  const which = hops.at(-1)?.sent === false ? "Earlier hops were sent" : "It was sent";
+  return `${which}: ${size(bytesUp)} up, ${size(bytesDown)} down, ${durationMs} ms.`;
 }
 
 function hopOf({
