@@ -38,6 +38,10 @@ export interface Intent extends Decision {
   readonly undecided: true | undefined;
   /** For Postern's own calls, the exchange that caused them. The rules do not decide these. */
   readonly parent: string | undefined;
+  /** It was held for an operator. If it was approved, the decision here is the one made after that. */
+  readonly approval?:
+    | { readonly id: string; readonly verdict: "approved" | "denied" | "unanswered"; readonly by: string | undefined }
+    | undefined;
 }
 
 /** A further request of an exchange, written before it is sent. A retry repeats the decision before it. */
@@ -79,6 +83,7 @@ export interface Outcome {
   readonly reason: string | undefined;
   /** The origin echoed a secret, and this is what Postern did. */
   readonly echo: "masked" | "cut" | undefined;
+  readonly labelsAdded?: readonly string[] | undefined;
   readonly bytesUp: number;
   readonly bytesDown: number;
   readonly durationMs: number;

@@ -1,5 +1,6 @@
 import { createPublicKey, hash, type KeyObject, sign, verify } from "node:crypto";
 import type { RefusalCode } from "../rules/refusal.ts";
+import type { Capture } from "./capture.ts";
 import type { HopIntent, Intent, Outcome } from "./entries.ts";
 
 // A line is BODY followed by `,"h":"TAG"}`. The chain's hash after it is SHA-256(hash before + BODY), in hex.
@@ -71,6 +72,7 @@ export interface LogRecord {
   readonly hop?: HopIntent;
   /** Shares its intent's line when the exchange was refused at once. */
   readonly outcome?: Outcome;
+  readonly capture?: Capture;
   readonly refusals?: RefusalCount;
   /** Outcomes dropped because the log could not be written for too long. */
   readonly lost?: { readonly time: number; readonly outcomes: number };

@@ -1,3 +1,4 @@
+import { type Capture, isCapture, type WithCapture, weightOf } from "./capture.ts";
 import type { Decision, Intent, Outcome } from "./entries.ts";
 import type { Recorded, RecordedRules } from "./exchange.ts";
 import { admitsEnded, admitsIntent, type Filter } from "./filter.ts";
@@ -5,7 +6,7 @@ import type { LogRecord, RefusalCount } from "./format.ts";
 
 /** An open exchange holds back this many later ones. Then it loses its place, and comes when it ends. */
 export const ORDER_WINDOW = 20_000;
-/** Fewer are held back if their URLs are long. */
+/** Fewer are held back if their URLs or captures are long. */
 const ORDER_WINDOW_TEXT = 16 * 1024 * 1024;
 const LATEST_TIME = 8.64e15;
 
@@ -19,11 +20,11 @@ export interface Joiner {
   unfinished(): Recorded[];
 }
 
-export function createJoiner(filter: Filter): Joiner {
+export function createJoiner(filter: Filter, captures = false): Joiner {
   const snapshots = new Map<number | undefined, RecordedRules>();
-  const open = new Map<string, Recorded>();
+  const open = new Map<string, WithCapture>();
   const overtaken = new Set<Recorded>();
-  const line: Recorded[] = [];
+  const line: WithCapture[] = [];
   let textInLine = 0;
   let ready: Recorded[] = [];
 
@@ -33,6 +34,7 @@ export function createJoiner(filter: Filter): Joiner {
     if (header) snapshots.clear();
     if (snapshot) snapshots.set(snapshot.index, snapshot);
     if (hop) open.get(hop.id)?.hops.push({ hop, rules: snapshots.get(rules) });
+    if (captures && record.capture) attach(record.capture);
     if (refusals) begin(counted(refusals, place()));
     if (intent) begin({ intent, rules: snapshots.get(rules), hops: [], outcome });
     else if (outcome) end(outcome);
@@ -44,6 +46,13 @@ export function createJoiner(filter: Filter): Joiner {
     line.push(exchange);
     textInLine += exchange.intent.url?.length ?? 0;
     if (!exchange.outcome) open.set(exchange.intent.id, exchange);
+  }
+
+  function attach(capture: Capture): void {
+    const exchange = open.get(capture.id);
+    if (!exchange || exchange.capture) return;
+    exchange.capture = capture;
+    if (!overtaken.has(exchange)) textInLine += weightOf(capture);
   }
 
   function end(outcome: Outcome): void {
@@ -63,7 +72,7 @@ export function createJoiner(filter: Filter): Joiner {
         overtaken.add(exchange);
       else break;
       taken++;
-      textInLine -= exchange.intent.url?.length ?? 0;
+      textInLine -= (exchange.intent.url?.length ?? 0) + weightOf(exchange.capture);
     }
     line.splice(0, taken);
     const admitted = ready.filter((exchange) => admitsEnded(filter, exchange));
@@ -82,8 +91,9 @@ function counted({ time, until, agent, client, code, count }: RefusalCount, id: 
 }
 
 // A log may be damaged or forged. This checks what readers compute with; the rest is only ever printed.
-function isWellFormed({ intent, hop, outcome, refusals }: LogRecord): boolean {
+function isWellFormed({ intent, hop, outcome, refusals, capture }: LogRecord): boolean {
   return (
+    (!capture || isCapture(capture)) &&
     (!intent || (isDecision(intent) && isTime(intent.time) && isText(intent.agent) && isText(intent.session))) &&
     (!hop || isDecision(hop)) &&
     (!outcome || Array.isArray(outcome.calls)) &&

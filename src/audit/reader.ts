@@ -11,6 +11,8 @@ const POLL_MS = 200;
 
 export interface ReadOptions {
   readonly filter?: Filter | undefined;
+  /** Gives each exchange its `capture`, if it has one. */
+  readonly captures?: boolean | undefined;
   /** Something in the log was unreadable or lost. Reading goes on. */
   readonly onProblem?: ((message: string) => void) | undefined;
   /** So many more of the log's `size` have been read. */
@@ -64,9 +66,9 @@ export async function* followExchanges(path: string, options: FollowOptions = {}
   }
 }
 
-function newCursor([first]: readonly LogFile[], { filter = {} }: ReadOptions): Cursor {
+function newCursor([first]: readonly LogFile[], { filter = {}, captures }: ReadOptions): Cursor {
   const began = Number(first && peekHeader(first.path)?.header.time) || 0;
-  return { joiner: createJoiner(filter), began, file: 0, offset: 0, line: 0, closed: false };
+  return { joiner: createJoiner(filter, captures), began, file: 0, offset: 0, line: 0, closed: false };
 }
 
 async function* readChain(

@@ -1,6 +1,7 @@
 import type { KeyObject } from "node:crypto";
 import { type RefusalCode, Refused } from "../rules/refusal.ts";
 import type { Snapshot } from "../rules/types.ts";
+import type { Capture } from "./capture.ts";
 import { type AuditSettings, type Entry, openChain, WriteFailure } from "./chain.ts";
 import type { HopIntent, Intent, Outcome } from "./entries.ts";
 import type { Checkpoint } from "./format.ts";
@@ -34,10 +35,11 @@ export interface AuditLog {
    */
   begin(intent: Intent, snapshot: Snapshot): Promise<void>;
   hop(hop: HopIntent, snapshot: Snapshot): Promise<void>;
-  /** Rides on the next write. */
-  end(outcome: Outcome): void;
+  /** Rides on the next write. A capture is too large to wait in memory for a full disk, and is dropped then. */
+  end(outcome: Outcome, capture?: Capture): void;
   /** For an exchange that was refused before `begin`. A flood of these is logged as counts. */
   refuse(intent: Intent, outcome: Outcome, snapshot: Snapshot): void;
+  writable(): boolean;
   close(): Promise<void>;
 }
 
@@ -171,8 +173,9 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
       const body = `{"hop":${JSON.stringify(hop)}`;
       return writeSoon({ body, snapshot, kind: "hop", intent: undefined, code: undefined });
     },
-    end(outcome) {
+    end(outcome, capture) {
       if (turnedAway.size > 0 && turnedAway.delete(outcome.id)) return;
+      if (capture && !failure) keep(`{"capture":${JSON.stringify(capture)}`);
       if (failure && queue.length >= MAX_WAITING) lostOutcomes++;
       else keep(`{"outcome":${JSON.stringify(outcome)}`);
       writeLater();
@@ -185,6 +188,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
       queue.push({ body, snapshot, kind: "refusal", intent, code });
       writeLater();
     },
+    writable: () => !failure,
     close() {
       closing ??= shutDown();
       return closing;

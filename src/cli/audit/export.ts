@@ -11,7 +11,11 @@ const FORMATS = { csv: toCsv, har: toHar, otlp: toOtlp };
 export function exportLog(options: QueryOptions & { readonly format: keyof typeof FORMATS }): Promise<number> {
   const { version } = createRequire(import.meta.url)("../../../package.json");
   return query(options, async (log, reading) => {
-    for await (const text of FORMATS[options.format](readExchanges(log, reading), version)) await print(text);
+    for await (const text of FORMATS[options.format](
+      readExchanges(log, { ...reading, captures: options.format === "har" }),
+      version,
+    ))
+      await print(text);
     return 0;
   });
 }
