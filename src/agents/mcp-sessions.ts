@@ -28,6 +28,10 @@ export function checkMcpSession(state: SharedState, id: string, owner: McpOwner)
   throw new Refused("session_not_found", "This MCP session is not known here. Start a new one with initialize.");
 }
 
+export function isMcpSessionBound(state: SharedState, id: string, origin: string): boolean {
+  return state.get(TABLE, keyOf(id, { origin })) !== undefined;
+}
+
 /** Leaves another owner's binding alone. */
 export async function unbindMcpSession(state: SharedState, id: string, owner: McpOwner): Promise<void> {
   await state.swap(TABLE, keyOf(id, owner), nameOf(owner), undefined).catch(refuseUnavailable);
@@ -38,7 +42,7 @@ function owns(state: SharedState, id: string, owner: McpOwner): boolean {
 }
 
 /** Each origin has ids of its own, so one cannot squat on another's. */
-function keyOf(id: string, { origin }: McpOwner): string {
+function keyOf(id: string, { origin }: Pick<McpOwner, "origin">): string {
   return digest([origin, id]);
 }
 

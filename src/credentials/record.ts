@@ -41,7 +41,7 @@ export class CredentialRecord {
 
   /** Reads the secrets once, however many requests wait. It rejects with `credential_unavailable`. */
   current(): Generation | Promise<Generation> {
-    if (!this.#current || (this.#validUntil !== FOR_EVER && this.#validUntil <= performance.now())) {
+    if (!this.#current || (this.#validUntil !== FOR_EVER && this.#validUntil <= Date.now())) {
       this.#validUntil = FOR_EVER;
       this.#current = this.#load();
     }
@@ -60,11 +60,11 @@ export class CredentialRecord {
         this.#latest = next;
         lineage.secretsSeen++;
       }
-      this.#validUntil = performance.now() + Math.min(...sources.map((it) => ("ttl" in it && it.ttl) || FOR_EVER));
+      this.#validUntil = Math.min(...[...secrets.values()].map(({ expires }) => expires ?? FOR_EVER));
       this.#current = this.#latest;
       return this.#latest;
     } catch (error) {
-      this.#validUntil = performance.now() + RETRY_AFTER_MS;
+      this.#validUntil = Date.now() + RETRY_AFTER_MS;
       throw unavailable(name, error);
     }
   }

@@ -1,3 +1,4 @@
+import { Refused } from "../rules/refusal.ts";
 import type { Limits } from "../rules/types.ts";
 
 /** Counts the bytes of bodies that are held in memory. */
@@ -18,4 +19,8 @@ export class Budget {
     this.#byAgent.set(agent, (this.#byAgent.get(agent) ?? 0) - bytes);
     this.#total -= bytes;
   }
+}
+
+export function outOfMemory(): Refused {
+  return new Refused("overloaded", "Too many bodies are being held in memory. Wait for other requests to finish.");
 }

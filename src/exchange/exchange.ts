@@ -3,15 +3,19 @@ import { Cancellation } from "../http/cancellation.ts";
 import { contentLength, type Response } from "../http/message.ts";
 import { readWhole } from "../http/pieces.ts";
 import { EchoedSecret } from "../masking/scan.ts";
-import { decide } from "../rules/decide.ts";
 import { Refused } from "../rules/refusal.ts";
-import type { Grant, Snapshot } from "../rules/types.ts";
+import type { Grant } from "../rules/types.ts";
+import { awaitApproval } from "./approval.ts";
 import type { Gateway } from "./gateway.ts";
-import { destinationOf, factsOf, type Hop, redirectedHop } from "./hop.ts";
+import { admit, settle } from "./guards.ts";
+import { type Hop, redirectedHop } from "./hop.ts";
 import { Journal } from "./journal.ts";
-import type { OpenExchange } from "./open.ts";
+import { judge } from "./judge.ts";
+import type { Passage } from "./passage.ts";
 import { screen } from "./relay.ts";
 import { AGENT_LEFT, type AgentRequest, type Reply } from "./request.ts";
+import { openLiveSender, type Sender } from "./sender.ts";
+import { checkStanding } from "./standing.ts";
 import { Upload } from "./upload.ts";
 
 const IDEMPOTENT = new Set(["GET", "HEAD", "OPTIONS", "PUT", "DELETE"]);
@@ -21,93 +25,98 @@ const FINISHED = new Error("the exchange has ended");
 
 /** Everything that happens to a request, on every protocol, in order. It never rejects. */
 export async function exchange(gateway: Gateway, request: AgentRequest, reply: Reply): Promise<void> {
-  // Read once: a reload from here on changes nothing for this request.
   const { setup } = gateway;
-  const { snapshot } = setup;
   const { cancellation } = reply;
   const journal = new Journal(gateway, setup, request);
-  let open: OpenExchange | undefined;
+  const passage: Passage = { gateway, request, journal, cancellation, setup, guards: undefined };
   try {
-    // Decide. Until this passes there is no lookup, no connection and no secret.
-    let hop = firstHop(gateway, request, snapshot);
-    let grant = judge(snapshot, request, hop, journal);
-    journal.upload = hop.upload;
+    gateway.open.add(passage);
+    await checkStanding(passage);
 
-    // Admit, and record.
-    open = gateway.open.admit(request, journal, cancellation, snapshot);
+    // Decide. Until this passes there is no lookup, no connection and no secret.
+    const hop = firstHop(passage);
+    let grant = await judge(passage, hop);
+
+    // Admit: MCP session, limits, approval. Playback sends nothing that would need one.
+    await admit(passage, grant, hop);
+    if (grant.guards?.approve && !gateway.playback) grant = await awaitApproval(passage, grant, hop);
+
+    // Record. No record, no request.
+    if (grant.capture) journal.startCapture(request, gateway.budget);
     await journal.begin();
 
-    // Bind to one generation of one record, for every hop.
-    const sender = await gateway.openSender({ gateway, setup, request, journal, cancellation }, grant);
+    // Bind to one generation of one record; strip, inject, send and follow.
+    const sender = await (gateway.playback ?? openLiveSender)(passage, grant);
+    const [response, lastGrant] = await follow(passage, sender, grant, hop);
 
-    // Send, and follow. Each further hop is decided and recorded like the first.
-    let response: Response;
-    for (let lost = 0, challenged = false; ; ) {
-      cancellation.throwIfCancelled();
-      const attempt = within(cancellation);
-      try {
-        response = await sender.send(grant, hop, lost > 0, attempt);
-      } catch (error) {
-        if (!canResend(error, hop) || ++lost > MOST_RETRIES) throw error;
-        attempt.cancel(FINISHED);
-        await journal.hop("retry");
-        continue;
-      }
-      const retry: boolean = response.status === 401 && (await sender.challenged(response)) && !challenged;
-      const next: Hop | undefined | false = retry
-        ? hop
-        : grant.rule.followsRedirects && redirectedHop(hop, response, journal.secrets);
-      // A body that was too large to keep cannot be sent again, so the agent gets this response.
-      if (!next || (next.upload && request.wire !== "websocket" && !(await next.upload.keepWhole()))) break;
-      await discard(response, attempt);
-      [hop, challenged] = [next, retry];
-      try {
-        if (!retry) grant = judge(snapshot, request, hop, journal, grant);
-      } finally {
-        await journal.hop(retry ? "retry" : "redirect");
-      }
-    }
-
-    // Relay: filter, mask, stream.
-    const screened = screen(response, grant.callerAuth, journal, snapshot.limits, cancellation);
-    const answer = screened instanceof Promise ? await screened : screened;
+    // Relay: filter, mask, capture, stream. Then record the outcome.
+    const answer = await screen(passage, lastGrant, response);
     journal.status = answer.status;
-    await reply.send(answer);
+    await reply.send(journal.capturer?.tapResponse(answer) ?? answer);
     journal.end("complete");
   } catch (error) {
-    fail(gateway, cancellation.reason ?? error, journal, reply);
+    fail(passage, cancellation.reason ?? error, reply);
   } finally {
     cancellation.cancel(FINISHED);
     journal.upload?.release();
-    if (open) gateway.open.remove(open);
+    gateway.open.remove(passage);
   }
 }
 
-function firstHop({ budget }: Gateway, request: AgentRequest, { limits }: Snapshot): Hop {
+/** Sends hops until one has the agent's response. A retry is recorded, and a redirect decided, like the first. */
+async function follow(passage: Passage, sender: Sender, firstGrant: Grant, first: Hop): Promise<[Response, Grant]> {
+  const { request, journal, cancellation } = passage;
+  let [grant, hop, lost, challenged] = [firstGrant, first, 0, false];
+  for (;;) {
+    cancellation.throwIfCancelled();
+    const attempt = within(cancellation);
+    let response: Response;
+    try {
+      response = await sender.send(grant, hop, lost > 0, attempt);
+    } catch (error) {
+      if (!canResend(error, hop) || ++lost > MOST_RETRIES) throw error;
+      attempt.cancel(FINISHED);
+      await journal.hop("retry");
+      continue;
+    }
+    if (grant.guards) await settle(passage, grant, hop, response);
+
+    const retry: boolean = response.status === 401 && (await sender.challenged(response)) && !challenged;
+    const next: Hop | undefined = retry ? hop : grant.rule.redirects && redirectedHop(hop, response, journal.secrets);
+    if (!next) return [response, grant];
+    // A body that was too large to keep cannot be sent again, so the agent gets this response.
+    const upload = request.wire === "websocket" ? undefined : next.upload;
+    if (upload && !(await cancellation.race(upload.keepWhole()))) return [response, grant];
+
+    const nextGrant: Grant = retry ? grant : await judgeRedirect(passage, next, grant);
+    // An approval is for a request that the agent made, so it must make this one itself.
+    if (!retry && nextGrant.guards?.approve) return [response, grant];
+    await journal.hop(retry ? "retry" : "redirect");
+    await discard(response, attempt);
+    if (!retry) await admit(passage, nextGrant, next);
+    [grant, hop, challenged] = [nextGrant, next, retry];
+  }
+}
+
+function firstHop({ gateway, setup, request, journal }: Passage): Hop {
   const { caller, wire, method, target, headers, body, length } = request;
+  const { limits } = setup.snapshot;
   const keep = (wire === "http/1.1" || wire === "h2") && (length ?? 0) <= limits.keptBody;
-  return { method, target, headers, length, upload: body && new Upload(body, keep, caller.agent, limits, budget) };
+  journal.upload = body && new Upload(body, keep, caller.agent, limits, gateway.budget);
+  return { method, target, headers, length, upload: journal.upload };
 }
 
-function judge(snapshot: Snapshot, { caller }: AgentRequest, hop: Hop, journal: Journal, previous?: Grant): Grant {
-  const facts = factsOf(caller, hop);
-  const verdict = decide(snapshot, facts, previous);
-  journal.decided(facts, verdict);
-  if ("refuse" in verdict) throw Refused.from(verdict.refuse);
-
-  const destination = destinationOf(hop);
-  const second = destination && decide(snapshot, { ...facts, target: destination });
-  if (
-    second &&
-    !(
-      "allow" in second &&
-      second.allow.rule === verdict.allow.rule &&
-      destination.origin.text === hop.target.origin.text
-    )
-  ) {
-    throw new Refused("denied", "Destination names a place outside this request's rule. Trying again will not help.");
+async function judgeRedirect(passage: Passage, hop: Hop, previous: Grant): Promise<Grant> {
+  const { journal, request, gateway } = passage;
+  const before = journal.decision;
+  try {
+    const grant = await judge(passage, hop, previous);
+    if (grant.capture) journal.startCapture(request, gateway.budget);
+    return grant;
+  } catch (error) {
+    if (journal.decision !== before) await journal.hop("redirect");
+    throw error;
   }
-  return verdict.allow;
 }
 
 /** Lets one hop be dropped while the exchange goes on. */
@@ -129,7 +138,7 @@ async function discard({ headers, body }: Response, attempt: Cancellation): Prom
   attempt.cancel(FINISHED);
 }
 
-function fail(gateway: Gateway, error: unknown, journal: Journal, reply: Reply): void {
+function fail({ gateway, journal }: Passage, error: unknown, reply: Reply): void {
   if (error === AGENT_LEFT) {
     reply.cut();
     journal.end("abandoned");

@@ -1,4 +1,5 @@
-import { type Logins, loadLogins } from "../agents/logins.ts";
+import { type Caller, type Logins, loadLogins } from "../agents/logins.ts";
+import type { Outcome } from "../audit/entries.ts";
 import type { AuditLog } from "../audit/writer.ts";
 import type { Lineage } from "../credentials/generation.ts";
 import { Keyring } from "../credentials/keyring.ts";
@@ -6,6 +7,9 @@ import { createNetwork, type Network } from "../egress/network.ts";
 import type { Pools } from "../egress/pools.ts";
 import type { Endpoint, Snapshot } from "../rules/types.ts";
 import type { Redactor } from "../secrets/redact.ts";
+import { Secret } from "../secrets/secret.ts";
+import type { ReadSecret } from "../secrets/sources.ts";
+import type { SharedState } from "../state/shared.ts";
 import type { Budget } from "./budget.ts";
 import type { OpenExchanges } from "./open.ts";
 import type { OpenSender } from "./sender.ts";
@@ -16,6 +20,8 @@ export interface Setup {
   readonly logins: Logins;
   readonly keyring: Keyring;
   readonly network: Network;
+  /** The URL that hears of held requests. */
+  readonly webhook: Secret | undefined;
   /** What an operator should fix, though the rules are in force. */
   readonly warnings: readonly string[];
 }
@@ -29,7 +35,11 @@ export interface Gateway {
   readonly pools: Pools;
   readonly open: OpenExchanges;
   readonly budget: Budget;
-  readonly openSender: OpenSender;
+  readonly state: SharedState;
+  /** Answers in place of origins, while a recording is played back. */
+  readonly playback: OpenSender | undefined;
+  /** Hears of every exchange that ends. */
+  observe?: ((caller: Caller | undefined, outcome: Outcome) => void) | undefined;
   /** A fault in Postern itself. The request that met it is refused. */
   onFault(error: unknown): void;
 }
@@ -43,6 +53,25 @@ export interface Installation {
 export async function createSetup(snapshot: Snapshot, installation: Installation, before?: Setup): Promise<Setup> {
   const network = createNetwork(snapshot, installation.listeners);
   const logins = await loadLogins(snapshot, installation.tokenKey, installation.lineage.read);
-  const keyring = new Keyring(snapshot, installation.lineage, logins.fixedTokens, before?.keyring);
-  return { snapshot, logins, keyring, network, warnings: [...logins.warnings, ...(await keyring.preload())] };
+  const warnings = [...logins.warnings];
+  const webhook = await readWebhook(snapshot, installation.lineage.read).catch(
+    ({ message }) => void warnings.push(`approvals.webhook: ${message}`),
+  );
+  // A webhook's secret is in its path, and the log may show where it is.
+  const hookPath =
+    webhook &&
+    typeof snapshot.approvals.webhook?.url !== "string" &&
+    new Secret(webhook.reveal().replace(/^\w+:\/\/[^/?]*\/?/, ""));
+  const keyring = new Keyring(
+    snapshot,
+    installation.lineage,
+    [...logins.fixedTokens, ...(hookPath ? [hookPath] : [])],
+    before?.keyring,
+  );
+  return { snapshot, logins, keyring, network, webhook, warnings: [...warnings, ...(await keyring.preload())] };
+}
+
+async function readWebhook({ approvals }: Snapshot, read: ReadSecret): Promise<Secret | undefined> {
+  const url = approvals.webhook?.url;
+  return typeof url === "string" ? new Secret(url) : url && read(url);
 }

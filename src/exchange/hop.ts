@@ -1,10 +1,10 @@
-import type { Caller } from "../agents/logins.ts";
 import { filterHeaders, type Headers, header, headerValues, type Response } from "../http/message.ts";
 import { methodOverrides } from "../rules/overrides.ts";
 import { Refused } from "../rules/refusal.ts";
 import { parseTarget, type Target, urlOf } from "../rules/target.ts";
 import type { Facts } from "../rules/types.ts";
 import { findSecrets, type Needles } from "../secrets/needles.ts";
+import type { AgentRequest } from "./request.ts";
 import type { Upload } from "./upload.ts";
 
 /** One request of an exchange, as the caller would have written it. Nothing that Postern injects is in it. */
@@ -23,9 +23,11 @@ const OF_THE_BODY = /^(?:content-.*|digest|x-http-method.*|x-method-override)$/;
 const FOR_ANY_ORIGIN =
   /^(?:accept(?:-.*)?|cache-control|content-(?:type|encoding|language|md5|range)|git-protocol|if-.*|pragma|range|sec-websocket-.*|te|user-agent)$/;
 
-export function factsOf({ agent }: Caller, { method, target, headers, secretInLocation }: Hop): Facts {
+export function factsOf({ caller, wire }: AgentRequest, { method, target, headers, secretInLocation }: Hop): Facts {
   const overrides = methodOverrides(headers, target.path);
-  return { agent, method, target, overrides, pick: header(headers, "postern-credential"), secretInLocation };
+  const pick = header(headers, "postern-credential");
+  const websocket = wire === "websocket" || undefined;
+  return { agent: caller.agent, method, target, overrides, pick, secretInLocation, websocket };
 }
 
 /** The request that a redirect asks for, if the response is one. It is not yet decided. */

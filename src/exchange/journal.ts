@@ -1,13 +1,18 @@
 import { randomBytes } from "node:crypto";
 import type { Caller } from "../agents/logins.ts";
+import { RateLimited } from "../agents/rate-limits.ts";
 import type { Call, Decision, Intent, Outcome } from "../audit/entries.ts";
-import { type Headers, header, withoutQuery } from "../http/message.ts";
+import { type Headers, header } from "../http/message.ts";
 import { REFUSALS, type Refusal } from "../rules/refusal.ts";
-import { urlOf } from "../rules/target.ts";
+import { type Target, urlOf } from "../rules/target.ts";
 import type { Facts, Verdict } from "../rules/types.ts";
 import type { Needles } from "../secrets/needles.ts";
+import type { Budget } from "./budget.ts";
+import { Capturer } from "./capture.ts";
+import { decisionOf, type Redaction } from "./decision.ts";
 import type { Gateway, Setup } from "./gateway.ts";
 import { type Problem, problemOf } from "./problem.ts";
+import type { AgentRequest } from "./request.ts";
 import type { Upload } from "./upload.ts";
 
 /** What is known of a request, however malformed. */
@@ -15,34 +20,42 @@ export interface Sighting {
   readonly caller: Caller | undefined;
   readonly client: string | undefined;
   readonly method: string | undefined;
+  /** As written, where it could not be read as a target. */
   readonly url?: string | undefined;
+  readonly target?: Target;
   readonly headers: Headers;
   /** For a call of Postern's own, what caused it. */
   readonly parent?: string | undefined;
 }
 
-type Recorder = Pick<Gateway, "log" | "redactor">;
+type Recorder = Pick<Gateway, "log" | "redactor" | "observe">;
 
 const PROCESS_ID = randomBytes(6).toString("hex");
 let exchangesSeen = 0;
 
 /** Gathers the facts of one exchange and hands them to the audit log. No text gets there but through the redactor. */
-export class Journal {
+export class Journal implements Redaction {
   readonly id = `${PROCESS_ID}-${(++exchangesSeen).toString(36)}`;
   /** What this exchange has sent or could be sent back. It only grows, since a later hop may echo an earlier one's. */
   readonly secrets: Needles[] = [];
   readonly stripped: string[] = [];
+  /** The latest. */
+  decision: Decision | undefined;
   upload: Upload | undefined;
+  capturer: Capturer | undefined;
+  /** It is waiting for an operator. */
+  held = false;
+  approval: Intent["approval"];
+  labelsAdded: Outcome["labelsAdded"];
   status: number | undefined;
   echo: Outcome["echo"];
   bytesDown = 0;
   readonly #gateway: Recorder;
-  readonly #setup: Setup;
   readonly #request: Sighting;
-  readonly #time = Date.now();
   readonly #start = performance.now();
   readonly #calls: Call[] = [];
-  #decision: Decision | undefined;
+  #setup: Setup;
+  #time = Date.now();
   #begun = false;
 
   constructor(gateway: Recorder, setup: Setup, request: Sighting) {
@@ -60,29 +73,25 @@ export class Journal {
     if (!needles.empty && !this.secrets.includes(needles)) this.secrets.push(needles);
   }
 
+  redact(text: string): string {
+    return this.#gateway.redactor.text(text, this.#known());
+  }
+
+  redactUrl(url: string): string {
+    return this.#gateway.redactor.url(url, this.#known());
+  }
+
   decided(facts: Facts, verdict: Verdict): void {
-    const written = urlOf(facts.target);
-    const url = this.#gateway.redactor.url(written, this.#known());
-    const pick = facts.pick && this.#text(facts.pick);
-    const overrides = facts.overrides?.map((method) => this.#text(method));
-    const masked =
-      (url !== written && withoutQuery(url) !== withoutQuery(written)) ||
-      pick !== facts.pick ||
-      overrides?.some((method, i) => method !== facts.overrides?.[i]);
-    const refusal = "refuse" in verdict ? verdict.refuse : undefined;
-    const grant = "allow" in verdict ? verdict.allow : undefined;
-    this.#decision = {
-      method: facts.method,
-      url,
-      masked: masked || undefined,
-      overrides,
-      pick,
-      secretInLocation: facts.secretInLocation || undefined,
-      verdict: grant ? "allow" : "deny",
-      code: refusal?.code,
-      rule: grant?.rule.id ?? refusal?.rule,
-      credential: grant?.credential,
-    };
+    this.decision = decisionOf(facts, verdict, this);
+  }
+
+  /** After an approval, the decision that counts is the one that is yet to be made. */
+  decideAfresh(setup: Setup): void {
+    [this.#setup, this.#time, this.decision] = [setup, Date.now(), undefined];
+  }
+
+  startCapture(request: AgentRequest, budget: Budget): void {
+    this.capturer ??= new Capturer(request, this.upload, this.#setup.snapshot.limits, budget);
   }
 
   /** Resolves once the first decision is in the log. */
@@ -93,13 +102,13 @@ export class Journal {
 
   /** The same for a call of Postern's own, which its record allows and no rule. */
   beginOwn(credential: string | undefined): Promise<void> {
-    this.#decision = { ...this.#undecided(undefined), verdict: "allow", credential } as Decision;
+    this.decision = { ...this.#undecided(undefined), verdict: "allow", credential };
     return this.begin();
   }
 
   /** Resolves once the latest decision is in the log, as a further hop. */
   hop(cause: "redirect" | "retry"): Promise<void> {
-    return this.#gateway.log.hop({ ...(this.#decision as Decision), id: this.id, cause }, this.#setup.snapshot);
+    return this.#gateway.log.hop({ id: this.id, cause, ...(this.decision as Decision) }, this.#setup.snapshot);
   }
 
   /** Gives the notes for the next request upstream, to be filled in as it goes. */
@@ -122,64 +131,63 @@ export class Journal {
   refuse(refusal: Refusal): Problem {
     this.status = REFUSALS[refusal.code][0];
     this.end("refused", refusal);
-    return problemOf({ code: refusal.code, detail: this.#text(refusal.detail) }, this.id, this.#request.headers);
+    const problem = problemOf(
+      { code: refusal.code, detail: this.redact(refusal.detail) },
+      this.id,
+      this.#request.headers,
+    );
+    return refusal instanceof RateLimited
+      ? { ...problem, headers: [...problem.headers, "Retry-After", String(refusal.retryAfter)] }
+      : problem;
   }
 
   end(outcome: Outcome["outcome"], refusal?: Refusal): void {
+    const { log, redactor, observe } = this.#gateway;
     const { upload } = this;
-    const left = upload && upload.size > 0 && this.#calls.some((call) => call.sent) ? upload : undefined;
+    const sent = this.#calls.some((call) => call.sent);
+    const left = sent && upload && upload.size > 0 ? upload : undefined;
     const type = left && header(this.#request.headers, "content-type");
     const record: Outcome = {
       id: this.id,
       calls: this.#calls,
-      stripped: this.stripped.length > 0 ? this.stripped.map((name) => this.#text(name)) : undefined,
-      body: left && { type: type && this.#text(type), size: left.size, sha256: left.sha256() },
+      stripped: this.stripped.length > 0 ? this.stripped.map((name) => this.redact(name)) : undefined,
+      body: left && { type: type && this.redact(type), size: left.size, sha256: left.sha256() },
       status: this.status,
       outcome,
       code: refusal?.code,
-      reason: refusal && this.#text(refusal.reason ?? refusal.detail),
+      reason: refusal && this.redact(refusal.reason ?? refusal.detail),
       echo: this.echo,
+      labelsAdded: this.labelsAdded,
       bytesUp: left?.size ?? 0,
       bytesDown: this.bytesDown,
       durationMs: Math.round((performance.now() - this.#start) * 10) / 10,
     };
-    if (this.#begun) this.#gateway.log.end(record);
-    else this.#gateway.log.refuse(this.#intent(refusal), record, this.#setup.snapshot);
+    const capture = this.capturer?.finish(this.id, this.stripped, redactor, this.#known());
+    if (this.#begun) log.end(record, sent ? capture : undefined);
+    else log.refuse(this.#intent(refusal), record, this.#setup.snapshot);
+    observe?.(this.#request.caller, record);
   }
 
   #intent(refusal?: Refusal): Intent {
-    const { caller, client } = this.#request;
-    const decision = this.#decision ?? this.#undecided(refusal);
+    const { caller, client, parent } = this.#request;
     return {
       id: this.id,
       time: this.#time,
       agent: caller?.agent,
       session: caller?.session,
       client,
-      undecided: this.#decision ? undefined : true,
-      parent: this.#request.parent,
-      method: decision.method,
-      url: decision.url,
-      masked: decision.masked,
-      overrides: decision.overrides,
-      pick: decision.pick,
-      secretInLocation: decision.secretInLocation,
-      verdict: decision.verdict,
-      code: decision.code,
-      rule: decision.rule,
-      credential: decision.credential,
+      undecided: this.decision ? undefined : true,
+      parent,
+      approval: this.approval,
+      ...(this.decision ?? this.#undecided(refusal)),
     };
   }
 
-  #undecided(refusal: Refusal | undefined): Partial<Decision> & Pick<Decision, "verdict"> {
-    const { method, url } = this.#request;
+  #undecided(refusal: Refusal | undefined): Decision {
+    const { method, target, url = target && urlOf(target) } = this.#request;
     // Cut only after redacting, or the start of a secret could be left standing.
-    const redacted = url && this.#gateway.redactor.url(url, this.#known()).slice(0, 2048);
-    return { method: method && this.#text(method).slice(0, 64), url: redacted, verdict: "deny", code: refusal?.code };
-  }
-
-  #text(text: string): string {
-    return this.#gateway.redactor.text(text, this.#known());
+    const seen = { method: method && this.redact(method).slice(0, 64), url: url && this.redactUrl(url).slice(0, 2048) };
+    return { ...seen, verdict: "deny", code: refusal?.code } as Decision;
   }
 
   #known(): Needles[] {

@@ -1,18 +1,15 @@
+import { labelsOf } from "../agents/labels.ts";
 import { hasExpired } from "../agents/logins.ts";
-import type { Cancellation } from "../http/cancellation.ts";
 import { decide } from "../rules/decide.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Snapshot } from "../rules/types.ts";
 import { factsOf } from "./hop.ts";
-import type { Journal } from "./journal.ts";
-import type { AgentRequest } from "./request.ts";
+import type { Passage } from "./passage.ts";
+import { withdrawal } from "./standing.ts";
 
 export const SWEEP_MS = 250;
 
-export interface OpenExchange {
-  readonly request: AgentRequest;
-  readonly journal: Journal;
-  readonly cancellation: Cancellation;
+interface Watch {
   /** The last snapshot under which it was allowed. */
   snapshot: Snapshot;
   progress: number;
@@ -21,63 +18,60 @@ export interface OpenExchange {
 
 /** The exchanges under way. One sweep keeps time for all, so that no request needs a timer of its own. */
 export class OpenExchanges {
-  readonly #all = new Set<OpenExchange>();
+  readonly #all = new Map<Passage, Watch>();
   readonly #counts = new Map<string, number>();
 
   get size(): number {
     return this.#all.size;
   }
 
-  admit(request: AgentRequest, journal: Journal, cancellation: Cancellation, snapshot: Snapshot): OpenExchange {
-    const count = this.#counts.get(request.caller.agent) ?? 0;
+  add(passage: Passage): void {
+    const { snapshot } = passage.setup;
+    const { agent } = passage.request.caller;
+    const count = this.#counts.get(agent) ?? 0;
     if (count >= snapshot.limits.agentConnections) {
       throw new Refused("overloaded", "This agent has too many requests open. Wait for some to finish.");
     }
-    const exchange = { request, journal, cancellation, snapshot, progress: -1, stillSince: 0 };
-    this.#counts.set(request.caller.agent, count + 1);
-    this.#all.add(exchange);
-    return exchange;
+    this.#counts.set(agent, count + 1);
+    this.#all.set(passage, { snapshot, progress: -1, stillSince: 0 });
   }
 
-  remove(exchange: OpenExchange): void {
-    const { agent } = exchange.request.caller;
-    this.#counts.set(agent, (this.#counts.get(agent) ?? 1) - 1);
-    this.#all.delete(exchange);
+  remove(passage: Passage): void {
+    const { agent } = passage.request.caller;
+    if (this.#all.delete(passage)) this.#counts.set(agent, (this.#counts.get(agent) ?? 1) - 1);
   }
 
   cancelAll(reason: Refused): void {
-    for (const { cancellation } of this.#all) cancellation.cancel(reason);
+    for (const { cancellation } of this.#all.keys()) cancellation.cancel(reason);
   }
 
-  /** Call it every `SWEEP_MS`, with the snapshot in force. */
-  sweep(snapshot: Snapshot): void {
+  /** Call it every `SWEEP_MS`, and when a session is revoked. */
+  sweep(): void {
     const now = performance.now();
-    for (const exchange of this.#all) {
-      const objection = stalled(exchange, now) ?? withdrawn(exchange, snapshot);
-      if (objection) exchange.cancellation.cancel(objection);
+    for (const [passage, watch] of this.#all) {
+      const objection = withdrawal(passage) ?? stalled(passage, watch, now) ?? outlived(passage, watch);
+      if (objection) passage.cancellation.cancel(objection);
     }
   }
 }
 
-function stalled(exchange: OpenExchange, now: number): Refused | undefined {
-  const { progress, status } = exchange.journal;
-  const { responseTimeout, silenceTimeout } = exchange.snapshot.limits;
-  if (progress !== exchange.progress) {
-    exchange.progress = progress;
-    exchange.stillSince = now;
+function stalled({ journal, setup }: Passage, watch: Watch, now: number): Refused | undefined {
+  if (journal.progress !== watch.progress || journal.held) {
+    watch.progress = journal.progress;
+    watch.stillSince = now;
   }
-  if (now - exchange.stillSince < (status === undefined ? responseTimeout : silenceTimeout)) return undefined;
-  const limit = status === undefined ? "responseTimeout" : "silenceTimeout";
+  const limit = journal.status === undefined ? "responseTimeout" : "silenceTimeout";
+  if (now - watch.stillSince < setup.snapshot.limits[limit]) return undefined;
   return new Refused("upstream_timeout", `Nothing moved for longer than limits.${limit}.`);
 }
 
 /** A WebSocket or an unopened tunnel makes no next request that could be refused, so it is judged again here. */
-function withdrawn(exchange: OpenExchange, snapshot: Snapshot): Refused | undefined {
-  const { request } = exchange;
+function outlived({ gateway, request }: Passage, watch: Watch): Refused | undefined {
   if (request.wire !== "websocket" && request.wire !== "tunnel") return undefined;
   if (hasExpired(request.caller)) return new Refused("proxy_auth_required", "The token has expired.");
-  if (exchange.snapshot === snapshot) return undefined;
-  exchange.snapshot = snapshot;
-  const verdict = decide(snapshot, factsOf(request.caller, request));
+  const { snapshot } = gateway.setup;
+  if (watch.snapshot === snapshot) return undefined;
+  watch.snapshot = snapshot;
+  const verdict = decide(snapshot, { ...factsOf(request, request), labels: labelsOf(gateway.state, request.caller) });
   return "refuse" in verdict ? Refused.from(verdict.refuse) : undefined;
 }

@@ -1,25 +1,53 @@
-import type { Cancellation } from "../http/cancellation.ts";
 import { type Body, filterHeaders, type Headers, type Response } from "../http/message.ts";
 import { maskResponse } from "../masking/response.ts";
-import type { Limits } from "../rules/types.ts";
+import type { Grant } from "../rules/types.ts";
+import { outOfMemory } from "./budget.ts";
 import type { Journal } from "./journal.ts";
+import type { Passage } from "./passage.ts";
 import { reachesAgent, stripResponse } from "./strip.ts";
 
-/** The origin's response as the agent may see it: stripped, masked, and counted as it is read. */
+/** The origin's response as the agent may see it: stripped, filtered, masked, and counted as it is read. */
 export function screen(
+  passage: Passage,
+  { callerAuth, guards }: Grant,
   response: Response,
-  callerAuth: boolean,
-  journal: Journal,
-  limits: Limits,
-  cancellation: Cancellation,
 ): Response | Promise<Response> {
   const { status, statusText, headers, body } = stripResponse(response, callerAuth);
-  const stripped = { status, statusText, headers, body: body && new RelayedBody(body, callerAuth, journal) };
-  if (journal.secrets.length === 0) return stripped;
+  const stripped = { status, statusText, headers, body: body && new RelayedBody(body, callerAuth, passage.journal) };
+  return guards?.mcp ? filterThenMask(passage, stripped, guards.mcp.allowsTool) : mask(passage, stripped);
+}
+
+/** Masking comes last: the filter writes JSON anew, and may spell a secret in another way than the origin did. */
+async function filterThenMask(
+  passage: Passage,
+  response: Response,
+  allowsTool: (name: string) => boolean,
+): Promise<Response> {
+  const { filterToolList } = await import("../inspect/tool-list.ts");
+  return mask(passage, await filterToolList(response, allowsTool, passage.setup.snapshot.limits.inspectedBody));
+}
+
+function mask(
+  { gateway, request, journal, setup, cancellation }: Passage,
+  response: Response,
+): Response | Promise<Response> {
+  const { secrets } = journal;
+  if (secrets.length === 0) return response;
   const onMasked = (): void => {
     journal.echo = "masked";
   };
-  return maskResponse(stripped, { secrets: journal.secrets, messageLimit: limits.message, cancellation, onMasked });
+  const { limits } = setup.snapshot;
+  let held: number | undefined;
+  const hold = (bytes: number): void => {
+    const { agent } = request.caller;
+    cancellation.throwIfCancelled();
+    if (held === undefined) cancellation.onCancel(() => gateway.budget.giveBack(agent, held ?? 0));
+    held ??= 0;
+    if (bytes <= held) gateway.budget.giveBack(agent, held - bytes);
+    else if (!gateway.budget.take(agent, bytes - held, limits)) throw outOfMemory();
+    held = bytes;
+  };
+  return maskResponse(response, { secrets, messageLimit: limits.message, cancellation, hold, onMasked });
 }
 
 class RelayedBody implements Body {

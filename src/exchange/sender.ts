@@ -2,25 +2,14 @@ import type { Generation } from "../credentials/generation.ts";
 import { unavailable } from "../credentials/record.ts";
 import type { Outgoing, OwnRequest, OwnResponse } from "../credentials/scheme.ts";
 import type { Cancellation } from "../http/cancellation.ts";
-import { headerValues, type Response } from "../http/message.ts";
+import { filterHeaders, headerValues, type Response } from "../http/message.ts";
 import { offerOnlyReadable } from "../masking/response.ts";
 import type { Grant } from "../rules/types.ts";
-import type { Gateway, Setup } from "./gateway.ts";
 import type { Hop } from "./hop.ts";
-import type { Journal } from "./journal.ts";
 import { ownCalls } from "./own-call.ts";
-import type { AgentRequest } from "./request.ts";
+import type { Passage } from "./passage.ts";
 import { routeTo } from "./route.ts";
 import { isCredentialHeader, stripParameter, stripRequest } from "./strip.ts";
-
-/** What all the hops of one exchange share. */
-export interface Passage {
-  readonly gateway: Gateway;
-  readonly setup: Setup;
-  readonly request: AgentRequest;
-  readonly journal: Journal;
-  readonly cancellation: Cancellation;
-}
 
 /** The one step that touches secrets and the network. Playback replaces it. */
 export interface Sender {
@@ -63,6 +52,8 @@ class LiveSender implements Sender {
 
     // Strip, then inject.
     const outgoing = this.#strip(grant, hop, generation);
+    // Tool lists are filtered on their way back, which takes their plain text.
+    if (grant.guards?.mcp) offerOnlyIdentity(outgoing.headers);
     const cookies = account?.jar?.cookiesFor(target);
     if (cookies) {
       outgoing.headers.push("Cookie", cookies.header);
@@ -166,4 +157,14 @@ function sensitiveNames({ headers }: Outgoing, grant: Grant, generation: Generat
   if (generation) return ["cookie", ...generation.scheme.headers, ...(generation.scheme.parameters ? [":path"] : [])];
   if (!grant.callerAuth) return [];
   return headers.filter((name, i) => i % 2 === 0 && isCredentialHeader(name)).map((name) => name.toLowerCase());
+}
+
+function offerOnlyIdentity(headers: string[]): void {
+  headers.splice(
+    0,
+    headers.length,
+    ...filterHeaders(headers, (name) => name !== "accept-encoding"),
+    "accept-encoding",
+    "identity",
+  );
 }

@@ -6,6 +6,8 @@ import type { Budget } from "./budget.ts";
 /** A request's body on its way through: counted, hashed, and kept while it is small enough to be sent again. */
 export class Upload {
   size = 0;
+  /** May refuse a piece, after it has come and before it can be sent. */
+  beforeEachPiece: (() => Promise<void>) | undefined;
   readonly #source: Body;
   readonly #agent: string;
   readonly #limits: Limits;
@@ -14,6 +16,8 @@ export class Upload {
   /** Every piece so far, until one has to be dropped. After that, only those that are yet to be sent. */
   #pieces: Buffer[] = [];
   #keptBytes = 0;
+  #mostKept: number;
+  #copy: ((piece: Buffer) => void) | undefined;
   #keeping: boolean;
   #dropped = false;
   #fetching: Promise<boolean> | undefined;
@@ -24,7 +28,13 @@ export class Upload {
     this.#keeping = keep;
     this.#agent = agent;
     this.#limits = limits;
+    this.#mostKept = limits.keptBody;
     this.#budget = budget;
+  }
+
+  /** Whether the agent has sent all of it. */
+  get complete(): boolean {
+    return this.#source.finished;
   }
 
   get canRestart(): boolean {
@@ -62,9 +72,19 @@ export class Upload {
     return this.#keeping;
   }
 
-  /** All of it, if it could be kept. */
-  async whole(): Promise<Buffer | undefined> {
-    return (await this.keepWhole()) ? Buffer.concat(this.#pieces) : undefined;
+  /** All of it, if it could be kept. `limit` lets a body that is not yet read be larger than usual. */
+  async whole(limit?: number): Promise<Buffer | undefined> {
+    if (limit !== undefined && this.size === 0) [this.#keeping, this.#mostKept] = [true, limit];
+    if (!(await this.keepWhole())) return undefined;
+    const whole = this.#pieces.length === 1 ? (this.#pieces[0] as Buffer) : Buffer.concat(this.#pieces);
+    if (whole.length > 0) this.#pieces = [whole];
+    return whole;
+  }
+
+  /** Shows `copy` what is held, and each further piece. */
+  copyTo(copy: (piece: Buffer) => void): void {
+    for (const piece of this.#pieces) copy(piece);
+    this.#copy = copy;
   }
 
   sha256(): string {
@@ -81,14 +101,15 @@ export class Upload {
 
   /** A reader that was replaced may have left a read under way, whose piece the next must not miss. */
   #fetch(): Promise<boolean> {
-    this.#fetching ??= this.#source.read().then((piece) => {
+    this.#fetching ??= this.#source.read().then(async (piece) => {
+      if (this.beforeEachPiece) await this.beforeEachPiece();
       this.#fetching = undefined;
       if (!piece) return false;
       this.size += piece.length;
       this.#hash.update(piece);
+      this.#copy?.(piece);
       this.#pieces.push(piece);
-      this.#keeping &&=
-        this.size <= this.#limits.keptBody && this.#budget.take(this.#agent, piece.length, this.#limits);
+      this.#keeping &&= this.size <= this.#mostKept && this.#budget.take(this.#agent, piece.length, this.#limits);
       if (this.#keeping) this.#keptBytes += piece.length;
       return true;
     });

@@ -77,6 +77,7 @@ export async function* maskMessages(
         const whole = Buffer.concat(message.gathered);
         if (await hidesSecret(whole.subarray(PREFIX_BYTES), framing.coding, scan)) throw new EchoedSecret();
         out.push(whole);
+        scan.hold(0);
       }
       message = undefined;
     }
@@ -90,5 +91,6 @@ function openMessage({ length, compressed }: Prefix, scan: Scan): Message {
   if (length < 0) throw unreadable("it is not made of the messages that its Content-Type names");
   if (!compressed) return { remaining: length, gathered: undefined };
   if (length > scan.messageLimit) throw unreadable("a compressed message is larger than limits.message");
+  scan.hold(length);
   return { remaining: length, gathered: [] };
 }

@@ -8,6 +8,8 @@ export interface Scan {
   /** The largest message that may be held whole. */
   readonly messageLimit: number;
   readonly cancellation: Cancellation;
+  /** Says how much of a message is being gathered now. It throws if there is no memory for that. */
+  hold(bytes: number): void;
   onMasked(): void;
 }
 

@@ -20,9 +20,12 @@ export async function* maskWebSocket(pieces: AsyncIterable<Buffer>, scan: Scan):
   const relay = (opcode: number, data: Buffer): void => {
     frames.push(...Sender.frame(masker.push(data, true), { fin: true, opcode, mask: false, readOnly: false }));
   };
-  let closed = false;
+  let [closed, gathered] = [false, 0];
   const receiver = new Receiver({ ...PARTS, maxPayload: scan.messageLimit, skipUTF8Validation: true })
-    .on("message", (data: Buffer, binary: boolean) => relay(binary ? OPCODES.binary : OPCODES.text, data))
+    .on("message", (data: Buffer, binary: boolean) => {
+      gathered = 0;
+      relay(binary ? OPCODES.binary : OPCODES.text, data);
+    })
     .on("ping", (data: Buffer) => relay(OPCODES.ping, data))
     .on("pong", (data: Buffer) => relay(OPCODES.pong, data))
     .on("conclude", (code: number, reason: Buffer) => {
@@ -32,7 +35,10 @@ export async function* maskWebSocket(pieces: AsyncIterable<Buffer>, scan: Scan):
     .on("error", () => {});
   for await (const piece of pieces) {
     if (closed) continue;
+    gathered += piece.length;
     const error = await new Promise<NodeJS.ErrnoException | null | undefined>((done) => receiver.write(piece, done));
+    // Pings between messages are counted too, but the next message clears the count.
+    scan.hold(Math.min(gathered, scan.messageLimit));
     if (masker.found) scan.onMasked();
     yield Buffer.concat(frames.splice(0));
     if (error?.code === "WS_ERR_UNSUPPORTED_MESSAGE_LENGTH")

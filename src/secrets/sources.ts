@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import type { SecretSource } from "../rules/types.ts";
-import { Secret } from "./secret.ts";
+import { PLACEHOLDER, Secret } from "./secret.ts";
 
 const MAX_SECRET_BYTES = 64 * 1024;
 const COMMAND_TIMEOUT_SECONDS = 30;
@@ -20,7 +20,8 @@ export async function readSecret(source: SecretSource, vault: VaultReader): Prom
   try {
     if ("vault" in source) return await vault.get(source.vault);
     if ("env" in source) return secretOf(readVariable(source.env));
-    return secretOf(await ("file" in source ? readFile(source.file) : run(source.command, source.cwd)));
+    if ("file" in source) return secretOf(await readFile(source.file));
+    return secretOf(await run(source.command, source.cwd), source.ttl);
   } catch (error) {
     throw new Error(`${describeSource(source)} ${(error as Error).message}`);
   }
@@ -33,12 +34,13 @@ export function describeSource(source: SecretSource): string {
 }
 
 /** The secret in some bytes, less a byte order mark and final line breaks. An error reads on from the source's name. */
-export function secretOf(bytes: Buffer): Secret {
+export function secretOf(bytes: Buffer, ttl?: number): Secret {
   if (bytes.length > MAX_SECRET_BYTES) throw new Error("holds more than 64 KiB");
   if (!isUtf8(bytes)) throw new Error("is not UTF-8 text");
   const value = new TextDecoder().decode(bytes).replace(/(?<![\r\n])[\r\n]+$/, "");
   if (value.trim() === "") throw new Error("is empty");
-  return new Secret(value);
+  if (value === PLACEHOLDER) throw new Error('holds the placeholder that "postern env" gives agents');
+  return new Secret(value, ttl && Date.now() + ttl);
 }
 
 function readVariable(name: string): Buffer {

@@ -11,7 +11,13 @@ import { Secret } from "../../src/secrets/secret.ts";
 
 const KEY = "sk-live/9f8e7d+6c5b4a=3210?zyx";
 const needlesOf = (...values) => [new Needles(values.map((value) => new Secret(value)))];
-const scan = { secrets: needlesOf(KEY), messageLimit: 1 << 20, cancellation: new Cancellation(), onMasked() {} };
+const scan = {
+  secrets: needlesOf(KEY),
+  messageLimit: 1 << 20,
+  cancellation: new Cancellation(),
+  hold() {},
+  onMasked() {},
+};
 const check = (numRuns, ...parts) => fc.assert(fc.asyncProperty(...parts), { seed: 3, numRuns });
 
 const sizes = fc.array(fc.oneof(fc.integer({ min: 1, max: 12 }), fc.integer({ min: 1, max: 900 })), { minLength: 1 });

@@ -1,0 +1,17 @@
+import type { Cancellation } from "../http/cancellation.ts";
+import type { Guards } from "../rules/types.ts";
+import type { Gateway, Setup } from "./gateway.ts";
+import type { Journal } from "./journal.ts";
+import type { AgentRequest } from "./request.ts";
+
+/** What all the steps and hops of one exchange share. */
+export interface Passage {
+  readonly gateway: Gateway;
+  readonly request: AgentRequest;
+  readonly journal: Journal;
+  readonly cancellation: Cancellation;
+  /** A reload does not change it. Only a request that has waited for approval is decided afresh. */
+  setup: Setup;
+  /** Those of the hop under way. */
+  guards: Guards | undefined;
+}
