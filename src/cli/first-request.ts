@@ -1,10 +1,10 @@
 import { relative } from "node:path";
 import { formatEndpoint } from "../rules/endpoint.ts";
-import type { RunningProxy } from "../server/proxy.ts";
+import type { Endpoint, Snapshot } from "../rules/types.ts";
 import type { ServeOptions } from "./serve.ts";
 
 /** Tells a person how to send a request through the proxy that they have just started. */
-export function firstRequest({ rules, state }: ServeOptions, { snapshot, endpoint }: RunningProxy): string {
+export function firstRequest({ rules, state }: ServeOptions, snapshot: Snapshot, endpoint: Endpoint): string {
   const fromCheckout = process.env.npm_lifecycle_event === "start";
   const postern = fromCheckout ? ["node", relative(".", process.argv[1] ?? "")] : ["postern"];
   const places = [...(rules ? ["--rules", rules] : []), ...(state ? ["--state", state] : [])];

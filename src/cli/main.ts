@@ -7,6 +7,7 @@ import { declareAudit } from "./audit/commands.ts";
 import { declareCa } from "./ca/commands.ts";
 import { subcommand } from "./command.ts";
 import { declareConsole } from "./console-command.ts";
+import { declareControls } from "./controls/commands.ts";
 import { UsageError } from "./errors.ts";
 import { declareLogin } from "./login/commands.ts";
 import { declareSecret } from "./secret/commands.ts";
@@ -30,6 +31,8 @@ subcommand(program, "init", {
 
 subcommand(program, "serve", { summary: "run the proxy", example: "postern serve --listen 127.0.0.1:8877" })
   .option("--listen <host:port>", "where to listen (default: `listen` in the rules)")
+  .option("--workers <n>", "how many processes serve agents, or auto for one on each core", "1")
+  .option("--playback <log>", "answer from what a log captured, with no network and no secrets")
   .action(async (options) => {
     process.exitCode = await (await import("./serve.ts")).serve(options);
   });
@@ -71,6 +74,7 @@ declareAudit(program);
 declareCa(program);
 declareSecret(program);
 declareLogin(program);
+declareControls(program);
 declareConsole(program);
 
 function collect(value: string, earlier: string[] = []): string[] {

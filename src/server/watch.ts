@@ -24,7 +24,7 @@ export function watchFiles(onChange: () => void): Watcher {
     if (changedAt === undefined || performance.now() - changedAt < STILL_MS) return;
     changedAt = undefined;
     onChange();
-  }, POLL_MS);
+  }, POLL_MS).unref();
   return {
     watch(next): void {
       paths = [...new Set(next)];

@@ -10,9 +10,10 @@ import { startDns } from "./dns.ts";
 import { ORIGIN_CA, originHosts } from "./origin.ts";
 import { jsonLines, launch, MAIN, postern, stop, tempFolder, until, writeFiles } from "./scratch.ts";
 
-/** `rules` is the rules file as an object, or just its list of rules. `files` are written beside it. */
-export async function startProxy({ rules = [], env = {}, files = {}, dns = undefined } = {}) {
+/** `rules` is the rules file as an object, or just its list of rules. `files` are written beside it; `args` go to `serve`. */
+export async function startProxy({ rules = [], env = {}, files = {}, dns = undefined, args = [] } = {}) {
   const proxy = new Postern(tempFolder({ "origin-ca.pem": ORIGIN_CA, ...files }), env, dns ?? (await startDns()));
+  proxy.args = args;
   proxy.writeRules(rules);
   await proxy.start();
   return proxy;
@@ -33,7 +34,7 @@ class Postern {
   }
 
   async start() {
-    const args = [MAIN, "serve", "--listen", "127.0.0.1:0"];
+    const args = [MAIN, "serve", "--listen", "127.0.0.1:0", ...this.args];
     this.child = launch(process.execPath, args, { env: this.env });
     createInterface(this.child.stderr).on("line", (line) => {
       this.output += `${line}\n`;

@@ -1,0 +1,65 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it } from "vitest";
+import { startOrigin, startProxy, until } from "../support/index.ts";
+
+const args = ["--workers", "2"];
+
+/** One request on each of some new connections, which the workers take in turn. */
+async function spread(proxy, url, count = 4, claims = {}) {
+  const answers = [];
+  for (let i = 0; i < count; i++) answers.push(await proxy.client(claims).request(url));
+  return answers.map(({ code, status }) => code ?? status);
+}
+
+const processesIn = async (proxy) => new Set((await proxy.exchanges()).map(({ id }) => id.split("-")[0])).size;
+
+describe("with two workers", () => {
+  it("runs a secret's command once, and shares limits, labels and revocations", async () => {
+    const api = await startOrigin();
+    const command = [process.execPath, "-e", 'fs.appendFileSync("runs", "x"); console.log(crypto.randomUUID())'];
+    const rules = {
+      credentials: { key: { type: "bearer", secret: { command } } },
+      rules: [
+        api.rule({ paths: ["/limited"], limit: { requests: 3, per: "1h" } }),
+        api.rule({ paths: ["/private"], labels: { add: ["private"] } }),
+        api.rule({ credential: "key", labels: { refuse: ["private"] } }),
+      ],
+    };
+    const proxy = await startProxy({ rules, args });
+    expect(await spread(proxy, api.url)).toEqual([200, 200, 200, 200]);
+    expect(await processesIn(proxy)).toBe(2);
+    expect(new Set(api.requests.map(({ headers }) => headers.authorization)).size).toBe(1);
+    expect(readFileSync(join(proxy.folder, "runs"), "utf8")).toBe("x");
+
+    expect(await spread(proxy, `${api.url}/limited`, 5)).toEqual([200, 200, 200, "rate_limited", "rate_limited"]);
+    await proxy.request(`${api.url}/private`);
+    expect(await spread(proxy, api.url)).toEqual(Array(4).fill("label_denied"));
+    await proxy.stdoutOf("revoke", "--session", "gone");
+    expect(await spread(proxy, api.url, 4, { session: "gone" })).toEqual(Array(4).fill("proxy_auth_required"));
+    expect(api.requests).toHaveLength(8);
+  });
+
+  it("reloads all, and replaces dead ones under the rules in force even if the file is now invalid", async () => {
+    const api = await startOrigin();
+    const proxy = await startProxy({ rules: [], args });
+    expect(await proxy.reload([api.rule()])).toBe(true);
+    expect(await spread(proxy, api.url)).toEqual([200, 200, 200, 200]);
+    expect(await proxy.reload({ rules: [{ origin: "not an origin" }] })).toBe(false);
+
+    const pids = () => new Set(proxy.log.filter(({ msg }) => msg === "audit checkpoint").map(({ pid }) => pid));
+    await until(() => pids().size === 2);
+    for (const pid of pids()) process.kill(pid, "SIGKILL");
+    await until(() => pids().size === 4);
+    expect(await spread(proxy, api.url)).toEqual([200, 200, 200, 200]);
+    expect(await proxy.kill("SIGTERM")).toBe(0);
+    expect((await proxy.cli("audit", "verify")).status).toBe(0);
+    expect((await proxy.exchanges("--verdict", "allow")).length).toBe(api.requests.length);
+  });
+
+  it("says why it cannot start", async () => {
+    await expect(startProxy({ rules: { upstream: { ca: ["absent.pem"] } }, args })).rejects.toThrow(
+      /exited with 2:.*absent\.pem/s,
+    );
+  });
+});
