@@ -28,8 +28,7 @@ async function startServices(more = () => ({})) {
 
 /** A second process on the same rules and state. */
 async function twinOf(proxy) {
-  const twin = new proxy.constructor(proxy.folder, {}, proxy.dns);
-  twin.firstAgent = proxy.firstAgent;
+  const twin = Object.create(proxy);
   await twin.start();
   return twin;
 }
