@@ -4,6 +4,7 @@ import { escapeControls } from "../audit/text.ts";
 const BAR_WIDTH = 30;
 const BAR_DELAY_MS = 300;
 const BAR_EVERY_MS = 100;
+const SCREENFUL = 200;
 const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 export type Cell = string | number | null | undefined;
@@ -54,6 +55,16 @@ export function table(columns: readonly Column[]): (rows: readonly (readonly Cel
     }
     return cells.map((row) => `${row.map(pad).join("  ").trimEnd()}\n`).join("");
   };
+}
+
+/** Joins small batches, so that a short table is laid out at once and its columns do not widen half way down. */
+export async function* inScreenfuls<T>(batches: AsyncIterable<T[]>): AsyncGenerator<T[]> {
+  let rows: T[] = [];
+  for await (const batch of batches) {
+    rows = rows.concat(batch);
+    if (rows.length >= SCREENFUL) yield rows.splice(0);
+  }
+  if (rows.length > 0) yield rows;
 }
 
 /** Runs `work` with a bar on stderr, if that is a terminal and the work takes long enough to need one. */

@@ -1,7 +1,7 @@
 import { describeExchange, type Exchange, type Recorded } from "../../audit/exchange.ts";
 import { followExchanges, readExchanges } from "../../audit/reader.ts";
 import { safeJson } from "../../audit/text.ts";
-import { type Cell, type Column, formatSize, formatTime, print, table } from "../terminal.ts";
+import { type Cell, type Column, formatSize, formatTime, inScreenfuls, print, table } from "../terminal.ts";
 import { filterOf, logPath, onProblem, type QueryOptions, query } from "./options.ts";
 
 const COLUMNS: readonly Column[] = [
@@ -27,7 +27,7 @@ export async function show(options: QueryOptions & { readonly follow?: boolean }
   }
 
   if (options.follow) await list(followExchanges(logPath(options), { filter: filterOf(options), onProblem }));
-  else await query(options, (log, reading) => list(readExchanges(log, reading)));
+  else await query(options, (log, reading) => list(inScreenfuls(readExchanges(log, reading))));
   return 0;
 }
 
