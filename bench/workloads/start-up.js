@@ -31,5 +31,6 @@ export default [
   { name: "start-node", about: "the time of `node -e 0`", measure: timeOf(["-e", "0"]) },
   command("start-help", "--help"),
   command("start-env", "env"),
+  command("start-run", "run", "--", "true"),
   command("start-explain", "explain", "GET", `https://${HOST}/`),
 ];

@@ -10,6 +10,7 @@ import { declareConsole } from "./console-command.ts";
 import { declareControls } from "./controls/commands.ts";
 import { UsageError } from "./errors.ts";
 import { declareLogin } from "./login/commands.ts";
+import { declareRun } from "./run/commands.ts";
 import { declareSecret } from "./secret/commands.ts";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
@@ -70,6 +71,7 @@ subcommand(program, "explain <method> <url>", {
     process.exitCode = await (await import("./explain.ts")).explain(method, url, { header: [], ...options });
   });
 
+declareRun(program);
 declareAudit(program);
 declareCa(program);
 declareSecret(program);

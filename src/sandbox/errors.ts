@@ -1,0 +1,4 @@
+/** The command cannot be kept apart as promised. */
+export class SandboxError extends Error {
+  override readonly name = "SandboxError";
+}
