@@ -9,6 +9,7 @@ const FINAL = "Trying again will not help.";
 const MCP_PLUMBING = [
   "initialize",
   "server/discover",
+  "subscriptions/listen",
   "ping",
   "logging/setLevel",
   "tools/list",
