@@ -38,12 +38,15 @@ export function redirectedHop(hop: Hop, { status, headers }: Response, secrets: 
   const target = new Set(locations).size === 1 ? resolve(location, hop.target) : undefined;
   if (!target)
     throw new Refused("redirect_denied", "The redirect was not followed: it does not name one plain HTTP URL.");
-  const secretInLocation = findSecrets(secrets, Buffer.from(location, "latin1")).length > 0;
+  // Both as written and as it would be sent: parsing a URL drops tabs, and escapes other characters.
+  const secretInLocation = findSecrets(secrets, Buffer.from(`${location}\n${urlOf(target)}`, "latin1")).length > 0;
   const sameOrigin = target.origin.text === hop.target.origin.text;
   const carried = sameOrigin ? hop.headers : filterHeaders(hop.headers, (name) => FOR_ANY_ORIGIN.test(name));
   // RFC 9110, 15.4.
   const becomesGet =
-    status === 303 ? hop.method !== "HEAD" && hop.method !== "GET" : status < 303 && hop.method === "POST";
+    status === 303
+      ? hop.method !== "HEAD" && (hop.method !== "GET" || hop.length)
+      : status < 303 && hop.method === "POST";
   if (becomesGet) {
     return {
       method: "GET",
@@ -57,8 +60,10 @@ export function redirectedHop(hop: Hop, { status, headers }: Response, secrets: 
 
 /** The second resource that a WebDAV `COPY` or `MOVE` writes to (RFC 4918, 10.3). */
 export function destinationOf({ method, target, headers }: Hop): Target | undefined {
-  const destination = method === "COPY" || method === "MOVE" ? header(headers, "destination") : undefined;
+  const destination = header(headers, "destination");
   if (destination === undefined) return undefined;
+  const methods = [method, ...(methodOverrides(headers, target.path) ?? [])];
+  if (!methods.includes("COPY") && !methods.includes("MOVE")) return undefined;
   const named = /^\/(?!\/)/.test(destination) ? { origin: target.origin, path: destination } : parseTarget(destination);
   if (!named) throw new Refused("bad_request", "Destination must be one absolute URL or path.");
   return named;

@@ -8,11 +8,11 @@ const FRAMING = new Set([...HOP_BY_HOP, "host", "content-length", "expect"]);
 
 /** The caller's own credentials. */
 const CREDENTIAL =
-  /^(?:cookie2?|(?:.*-)?(?:authorization|authentication|api-?key|(?:api|auth|access|private|session|security|refresh|job|deploy|vault|consul|nomad|functions|subscription|application|secret|master|license)-(?:token|key))|x-(?:token|key|auth|password|client-secret|jfrog-art-api|figma-token|npm-otp)|npm-otp)$/;
+  /^(?:cookie2?|(?:.*-)?(?:authorization|authentication|api-?key|(?:api|auth|access|private|session|security|refresh|job|deploy|vault|consul|nomad|functions|subscription|application|secret|master|license|s3session|rapidapi|github|circle)-(?:token|key))|x-(?:token|key|auth|password|client-secret|jfrog-art-api|registry-auth|figma-token|npm-otp)|npm-otp)$/;
 
 /** Headers that make a server, or a gateway before it, act on another host, path or client than the one judged. */
 const REROUTING =
-  /^(?:forwarded|x-forwarded(?:-.*)?|x-original-.*|x-rewrite-url|x-override-url|x-host|x-http-host-override|x-http-destinationurl|x-real-ip|x-envoy-original-.*|x-middleware-subrequest|x-ms-original-url|proxy)$/;
+  /^(?:forwarded|x-forwarded(?:-.*)?|x-original-.*|x-rewrite-url|x-override-url|x-host|x-http-host-override|x-http-destinationurl|x-real-ip|x-envoy-original-.*|x-middleware-subrequest|x-matched-path|x-ms-original-url|proxy)$/;
 
 type Kind = "framing" | "credential" | "forbidden" | "plain";
 

@@ -81,7 +81,7 @@ class Http1Reply implements Reply {
     const { socket } = this.#connection;
     const res = this.#res;
     // To an HTTP/1.0 client a close is the end of the body, so only a reset shows that it broke off.
-    if (!res.chunkedEncoding && !res.shouldKeepAlive && !socket.destroyed) socket.resetAndDestroy();
+    if (!res.chunkedEncoding && res.req.httpVersionMinor === 0 && !socket.destroyed) socket.resetAndDestroy();
     else setImmediate(() => res.destroy());
   }
 }

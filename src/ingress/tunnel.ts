@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { type SecureContext, TLSSocket } from "node:tls";
-import { header } from "../http/message.ts";
+import { header, NO_HEADERS } from "../http/message.ts";
 import { relaysUnopened } from "../rules/decide.ts";
 import { type Origin, parseOrigin } from "../rules/target.ts";
 import { badRequest, identify, refuse } from "./accept.ts";
@@ -31,7 +31,8 @@ export function openTunnel(connection: Connection, req: IncomingMessage, socket:
     if (connection.tunnel) throw badRequest("A tunnel cannot be opened inside a tunnel.");
     origins = originsOf(url);
   } catch (error) {
-    const problem = refuse(connection, error, { method: "CONNECT", url, headers });
+    // Without its headers: a refusal in gRPC's form has status 200, which here would say that the tunnel is open.
+    const problem = refuse(connection, error, { method: "CONNECT", url, headers: NO_HEADERS });
     // git asks without a login first, and then again on the same socket.
     const again =
       problem.status === 407 && !connection.tunnel && socket.readableLength === 0 && !socket.writableNeedDrain;

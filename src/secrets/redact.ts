@@ -4,9 +4,9 @@ import { findSecrets, type Needles } from "./needles.ts";
 
 const SECRET_NAME =
   /token|secret|passw|passphrase|signature|credential|assertion|authoriz|api.?key|access.?key|(?:^|[^a-z])(?:key|sig|pwd|pass|auth|code|jwt|hmac|otp|session|sid)$|session.?id/i;
-const PARAMETER = /([?&;])([^?&;=]*)=([^&]*?)(?=$|&|;[^;&=]*=)/g;
+const PARAMETER = /([?#&;])([^?#&;=]*)=([^&]*?)(?=$|&|;[^;&=]*=)/g;
 const AGENT_TOKEN = /pst1\.[\w.-]{20,}/g;
-const USERINFO = /^(\w+:\/\/)([^/?#]*)@/;
+const USERINFO = /^(\w+:\/\/|)([^/?#]*)@/;
 const STAND_IN = /^\[masked:\d+:[0-9a-f]+\]$/;
 
 /** Makes text fit for the audit log. Equal secrets get equal stand-ins, which only the key's holder can test. */
@@ -38,7 +38,7 @@ export class Redactor {
   url(url: string, known: readonly Needles[]): string {
     let text = this.text(url, known);
     if (text.includes("@")) text = text.replace(USERINFO, (_, scheme, login) => `${scheme}${this.#standIn(login)}@`);
-    const query = text.indexOf("?");
+    const query = text.search(/[?#]/);
     if (query < 0) return text;
     const parameters = text.slice(query).replace(PARAMETER, (whole, mark: string, name: string, value: string) => {
       const hide = value !== "" && !STAND_IN.test(value) && SECRET_NAME.test(percentDecode(name));
