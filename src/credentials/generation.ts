@@ -5,9 +5,9 @@ import { Needles } from "../secrets/needles.ts";
 import { Secret } from "../secrets/secret.ts";
 import type { SharedState } from "../state/shared.ts";
 import { type ClientCertificate, clientCertificate } from "./client-certificate.ts";
-import { Jar } from "./jar.ts";
 import type { Scheme, SchemeContext } from "./scheme.ts";
 import { createScheme } from "./schemes/index.ts";
+import { SharedJar } from "./shared-jar.ts";
 
 /** A record with one value of its secrets, and all the state that was built up with that value. */
 export interface Generation {
@@ -18,13 +18,15 @@ export interface Generation {
   secrets(): readonly Secret[];
   needles(): Needles;
   accountOf(agent: string, session: string): Account;
+  /** Another generation has taken its place. */
+  retire(): void;
 }
 
 /** What one caller uses of a generation. Nothing in it is shared with another generation. */
 export interface Account {
   /** Names its pools. */
   readonly owner: string;
-  readonly jar: Jar | undefined;
+  readonly jar: SharedJar | undefined;
 }
 
 /** What the records of every snapshot in a process have in common. */
@@ -44,6 +46,8 @@ const MOST_DERIVED = 1024;
 const EXPIRY_MARGIN_MS = 60 * 60 * 1000;
 
 let accountsOpened = 0;
+/** The ids of the generations that have not been retired. */
+const live = new Set<string>();
 
 /** The same in every process that has the key, and no help in guessing the secret to anyone who has not. */
 export function generationId(key: Buffer, name: string, definition: CredentialDefinition, secrets: Secrets): string {
@@ -87,12 +91,20 @@ export async function createGeneration(
     derived: (value, expires) => lookOutFor(new Secret(value), expires),
   };
 
-  const openAccount = (): Account => ({
-    owner: `${id}.${++accountsOpened}`,
-    jar: definition.cookies ? new Jar() : undefined,
-  });
   // With no secret, a login lives in cookies alone, so sessions must not share them.
-  const accounts = secrets.size === 0 ? new LRUCache<string, Account>({ max: MOST_SESSIONS }) : openAccount();
+  const perSession = secrets.size === 0;
+  const accounts = new LRUCache<string, Account>({
+    maxSize: MOST_SESSIONS,
+    sizeCalculation: () => 1,
+    dispose: ({ jar }) => jar?.detach(),
+  });
+  const openAccount = (holder: string): Account => {
+    const jar = definition.cookies ? new SharedJar(lineage.state, `${id} ${holder}`) : undefined;
+    if (!live.has(id)) jar?.detach();
+    const account = { owner: `${id}.${++accountsOpened}`, jar };
+    accounts.set(holder, account);
+    return account;
+  };
   const generation: Generation = {
     id,
     scheme: await createScheme(definition, context),
@@ -104,11 +116,14 @@ export async function createGeneration(
       return needles;
     },
     accountOf(agent, session): Account {
-      if (!(accounts instanceof LRUCache)) return accounts;
-      const account = accounts.get(`${agent} ${session}`) ?? openAccount();
-      accounts.set(`${agent} ${session}`, account);
-      return account;
+      const holder = perSession ? `${agent} ${session}` : "";
+      return accounts.get(holder) ?? openAccount(holder);
+    },
+    retire(): void {
+      live.delete(id);
+      for (const { jar } of accounts.values()) jar?.retire(() => live.has(id));
     },
   };
+  live.add(id);
   return generation;
 }

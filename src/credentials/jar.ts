@@ -47,10 +47,10 @@ export class Jar {
     return cookies;
   }
 
-  /** Takes one `Set-Cookie` value. What a browser would ignore is ignored. */
-  store(line: string, target: Target, limits: Limits): void {
+  /** Takes one `Set-Cookie` value. What a browser would ignore is ignored. Gives the keys that it touched. */
+  store(line: string, target: Target, limits: Limits): string[] {
     const cookie = line.length <= limits.cookieSize ? Cookie.parse(line) : undefined;
-    if (!cookie || (target.origin.scheme === "http" && this.#touchesSecure(cookie, target.origin))) return;
+    if (!cookie || (target.origin.scheme === "http" && this.#touchesSecure(cookie, target.origin))) return [];
     if (typeof cookie.maxAge === "number") {
       // tough-cookie counts Max-Age from the last use, so a cookie in use would never expire.
       cookie.expires = new Date(
@@ -61,21 +61,32 @@ export class Jar {
     if (!cookie.path?.startsWith("/")) cookie.path = defaultPath(withoutQuery(target.path));
     // RFC 6265, 5.3: an address can only name itself, which tough-cookie takes for a public suffix.
     if (cookie.domain === target.origin.host && !/[a-z]$/.test(cookie.domain)) cookie.domain = null;
-    if (!this.#jar.setCookieSync(cookie, target.origin.text, { ignoreError: true })) return;
+    if (!this.#jar.setCookieSync(cookie, target.origin.text, { ignoreError: true })) return [];
     const key = `${cookie.domain};${cookie.path};${cookie.key}`;
-    this.#cookies.delete(key);
-    this.#cookies.set(key, cookie);
-    if (expiryOf(cookie) <= Date.now()) this.#remove(key, cookie);
-    for (const [oldestKey, oldest] of this.#cookies) {
+    const touched = [key];
+    this.put(key, cookie);
+    if (expiryOf(cookie) <= Date.now()) this.put(key, undefined);
+    for (const oldest of this.#cookies.keys()) {
       if (this.#cookies.size <= limits.jarCookies) break;
-      this.#remove(oldestKey, oldest);
+      this.put(oldest, undefined);
+      touched.push(oldest);
     }
-    this.#views.clear();
+    return touched;
   }
 
-  #remove(key: string, cookie: Cookie): void {
+  get(key: string): Cookie | undefined {
+    return this.#cookies.get(key);
+  }
+
+  /** Sets or removes a cookie that some jar has already accepted. */
+  put(key: string, cookie: Cookie | undefined): void {
+    const old = this.#cookies.get(key);
     this.#cookies.delete(key);
-    this.#jar.store.removeCookie(cookie.domain, cookie.path, cookie.key, () => {});
+    this.#views.clear();
+    if (cookie) {
+      this.#cookies.set(key, cookie);
+      this.#jar.store.putCookie(cookie, () => {});
+    } else if (old) this.#jar.store.removeCookie(old.domain, old.path, old.key, () => {});
   }
 
   /** Anyone on the path can forge a plain response, so one may neither set nor shadow a `Secure` cookie. */
@@ -114,6 +125,6 @@ export class Jar {
   }
 }
 
-function expiryOf(cookie: Cookie): number {
+export function expiryOf(cookie: Cookie): number {
   return cookie.expires instanceof Date ? cookie.expires.getTime() : Number.POSITIVE_INFINITY;
 }

@@ -29,6 +29,7 @@ export class Keyring {
         new CredentialRecord(name, definition, this.#lineage, before ? before.#records.get(name) : undefined),
       );
     }
+    for (const [name, record] of before ? before.#records : []) if (!this.#records.has(name)) record.retire();
   }
 
   /** Reads the secrets that need no command, so that a request is bound to them as it is decided. Gives warnings. */

@@ -35,6 +35,11 @@ export class CredentialRecord {
     return [...(this.#latest?.secrets() ?? []), ...this.#formerSecrets];
   }
 
+  /** The rules no longer have this record. */
+  retire(): void {
+    this.#latest?.retire();
+  }
+
   isLatest(generation: Generation): boolean {
     return generation === this.#latest;
   }
@@ -57,6 +62,7 @@ export class CredentialRecord {
       if (this.#latest?.id !== id) {
         const next = await createGeneration(id, name, definition, secrets, lineage);
         this.#formerSecrets = this.#latest?.secrets() ?? [];
+        this.#latest?.retire();
         this.#latest = next;
         lineage.secretsSeen++;
       }

@@ -19,8 +19,8 @@ export interface Outgoing {
    * A retry has the same array.
    */
   readonly callerHeaders: Headers;
-  /** The whole body, or nothing if it is larger than `limits.keptBody`. Call it before reading `body`. */
-  wholeBody(): Promise<Buffer | undefined>;
+  /** The whole body, or nothing past `limits.keptBody` or, if `large`, the agent's memory. Call it before reading `body`. */
+  wholeBody(large?: boolean): Promise<Buffer | undefined>;
   readonly call: OwnCall;
 }
 
@@ -78,10 +78,10 @@ export function headerValue(secret: Secret): string {
 
 /** For a signature that covers the body and is sent ahead of it. */
 export async function wholeBodyToSign(request: Outgoing): Promise<Buffer> {
-  const body = await request.wholeBody();
+  const body = await request.wholeBody(true);
   if (body) return body;
   throw new Refused(
     "body_uninspectable",
-    "Postern must hold this body whole to sign it, and it is too large. Send less, or have an operator raise limits.keptBody.",
+    "Postern must hold this body whole to sign it, and it is too large. Send less, or have an operator raise limits.agentMemory.",
   );
 }

@@ -73,7 +73,9 @@ export class Mirror {
   watch(table: string, watcher: Watcher): () => void {
     const watchers = this.#watchers.get(table) ?? new Set();
     this.#watchers.set(table, watchers.add(watcher));
-    return () => void watchers.delete(watcher);
+    return () => {
+      if (watchers.delete(watcher) && watchers.size === 0) this.#watchers.delete(table);
+    };
   }
 
   /** Tells the watchers. A log calls it between reads, since a watcher may itself read or write. */

@@ -133,6 +133,8 @@ export class Tables {
 
   #remove(entry: Entry): void {
     this.#unlist(entry);
+    // Each cookie jar has a table of its own, so empty ones must not stay.
+    if (this.#tables.get(entry.table)?.entries.size === 0) this.#tables.delete(entry.table);
     this.#onChange(entry, undefined);
   }
 

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { startOrigin, startProxy, until } from "../support/index.ts";
@@ -55,6 +55,36 @@ describe("with two workers", () => {
     expect(await proxy.kill("SIGTERM")).toBe(0);
     expect((await proxy.cli("audit", "verify")).status).toBe(0);
     expect((await proxy.exchanges("--verdict", "allow")).length).toBe(api.requests.length);
+  });
+
+  it("keeps one jar for each record, through a restart, and stores no cookie in the clear", async () => {
+    const api = await startOrigin((req, res) => {
+      if (req.url === "/login") res.setHeader("set-cookie", ["sid=jar-value-one; HttpOnly", "b=2; Max-Age=600"]);
+      if (req.url === "/logout") res.setHeader("set-cookie", "sid=; Max-Age=0");
+      res.end();
+    });
+    const rules = {
+      credentials: { key: { type: "bearer", secret: { file: "key" } } },
+      rules: [api.rule({ credential: "key" })],
+    };
+    const proxy = await startProxy({ rules, args, files: { key: "first-secret" } });
+    async function cookiesSent() {
+      await spread(proxy, api.url);
+      return [...new Set(api.requests.slice(-4).map(({ headers }) => headers.cookie))];
+    }
+    await proxy.request(`${api.url}/login`);
+    expect(await cookiesSent()).toEqual(["sid=jar-value-one; b=2"]);
+    expect(await processesIn(proxy)).toBe(2);
+    for (const file of readdirSync(join(proxy.state, "state"))) {
+      expect(readFileSync(join(proxy.state, "state", file), "latin1")).not.toContain("jar-value");
+    }
+    await proxy.restart("SIGKILL");
+    expect(await cookiesSent()).toEqual(["sid=jar-value-one; b=2"]);
+    await proxy.request(`${api.url}/logout`);
+    expect(await cookiesSent()).toEqual(["b=2"]);
+    proxy.write({ key: "second-secret" });
+    await proxy.reload();
+    expect(await cookiesSent()).toEqual([undefined]);
   });
 
   it("says why it cannot start", async () => {
