@@ -47,6 +47,8 @@ export class Journal implements Redaction {
   held = false;
   approval: Intent["approval"];
   labelsAdded: Outcome["labelsAdded"];
+  /** Further members for a refusal's body, in the terms of the protocol that the request speaks. */
+  refusalMembers: ((message: string) => object) | undefined;
   status: number | undefined;
   echo: Outcome["echo"];
   bytesDown = 0;
@@ -131,14 +133,15 @@ export class Journal implements Redaction {
   refuse(refusal: Refusal): Problem {
     this.status = REFUSALS[refusal.code][0];
     this.end("refused", refusal);
+    const detail = this.redact(refusal.detail);
     const problem = problemOf(
-      { code: refusal.code, detail: this.redact(refusal.detail) },
+      { code: refusal.code, detail },
       this.id,
       this.#request.headers,
+      this.refusalMembers?.(detail),
     );
-    return refusal instanceof RateLimited
-      ? { ...problem, headers: [...problem.headers, "Retry-After", String(refusal.retryAfter)] }
-      : problem;
+    if (!(refusal instanceof RateLimited)) return problem;
+    return { ...problem, headers: [...problem.headers, "Retry-After", String(refusal.retryAfter)] };
   }
 
   end(outcome: Outcome["outcome"], refusal?: Refusal): void {

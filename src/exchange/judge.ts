@@ -6,6 +6,7 @@ import type { Facts, Grant, Verdict } from "../rules/types.ts";
 import { outOfMemory } from "./budget.ts";
 import { destinationOf, factsOf, type Hop } from "./hop.ts";
 import type { Passage } from "./passage.ts";
+import { stripRequest } from "./strip.ts";
 
 type Final = Exclude<Verdict, { need: unknown }>;
 
@@ -49,9 +50,12 @@ async function inspect(passage: Passage, hop: Hop, kind: "mcp" | "graphql"): Pro
   if (body === null) return { uninspectable: "its body was cut short" };
   if (!body && (upload?.size ?? 0) > limit) return tooLarge;
   if (!body) throw outOfMemory();
-  const inspected = { method, path: target.path, headers, body, limit };
+  // As the origin will get them: `Connection` can make a header that was read here vanish on the way.
+  const inspected = { method, path: target.path, headers: stripRequest(headers, undefined, true, []), body, limit };
   if (kind === "graphql") return (await import("../inspect/graphql.ts")).graphqlFact(inspected);
-  return (await import("../inspect/mcp.ts")).mcpFact(inspected);
+  const { mcpFact, mcpRefusal } = await import("../inspect/mcp.ts");
+  passage.journal.refusalMembers = (message) => mcpRefusal(body, message);
+  return mcpFact(inspected);
 }
 
 function conclude({ setup, journal }: Passage, hop: Hop, facts: Facts, verdict: Final): Grant {

@@ -16,6 +16,8 @@ const TIMEOUT_MS = 30_000;
 const LARGEST_ANSWER = 1024 * 1024;
 const FINISHED = new Error("the call has ended");
 
+let underWay = 0;
+
 /** On whose account Postern makes a call of its own. */
 export interface Cause {
   /** The id of the exchange, or the name of the command, that needs it. */
@@ -38,6 +40,7 @@ export function ownCalls(gateway: Pick<Gateway, "log" | "redactor" | "pools">, s
     const late = (): void =>
       cancellation.cancel(new Refused("upstream_timeout", "A call of Postern's own took too long."));
     const timer = setTimeout(late, TIMEOUT_MS);
+    underWay++;
     try {
       const target = parseTarget(url);
       if (!target || !/^[!-~]+$/.test(target.path))
@@ -72,10 +75,16 @@ export function ownCalls(gateway: Pick<Gateway, "log" | "redactor" | "pools">, s
       journal.refuse(refusal);
       throw refusal;
     } finally {
+      underWay--;
       clearTimeout(timer);
       cancellation.cancel(FINISHED);
     }
   };
+}
+
+/** A process must not stop while there is one: its answer may hold the only copy of a rotated refresh token. */
+export function ownCallsUnderWay(): number {
+  return underWay;
 }
 
 /** Such a call carries a secret, so it goes in plain text only to a loopback address that the operator named. */

@@ -12,6 +12,8 @@ export interface Passage {
   readonly cancellation: Cancellation;
   /** A reload does not change it. Only a request that has waited for approval is decided afresh. */
   setup: Setup;
+  /** The shared state could not be reached, so whatever needs it must be refused with this. */
+  stale?: unknown;
   /** Those of the hop under way. */
   guards: Guards | undefined;
 }

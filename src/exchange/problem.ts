@@ -28,7 +28,7 @@ export interface Problem {
   readonly bytes: Buffer | undefined;
 }
 
-export function problemOf({ code, detail }: Refusal, id: string, requestHeaders: Headers): Problem {
+export function problemOf({ code, detail }: Refusal, id: string, requestHeaders: Headers, members?: object): Problem {
   const [status, title] = REFUSALS[code];
   const headers = ["Proxy-Status", `postern; error=${ERROR_TYPES[code] ?? "http_request_denied"}; details="${code}"`];
   if (isGrpc(requestHeaders)) {
@@ -37,7 +37,7 @@ export function problemOf({ code, detail }: Refusal, id: string, requestHeaders:
     headers.push("content-type", "application/grpc", "grpc-status", grpcStatus, "grpc-message", message);
     return { status: 200, headers, bytes: undefined };
   }
-  const bytes = Buffer.from(`${JSON.stringify({ code, title, detail, id, status })}\n`);
+  const bytes = Buffer.from(`${JSON.stringify({ code, title, detail, id, status, ...members })}\n`);
   if (status === 407) headers.push("Proxy-Authenticate", 'Basic realm="postern"');
   headers.push("Content-Type", "application/problem+json", "X-Content-Type-Options", "nosniff");
   headers.push("Cache-Control", "no-store", "Content-Length", String(bytes.length));

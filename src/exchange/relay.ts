@@ -23,7 +23,9 @@ async function filterThenMask(
   response: Response,
   allowsTool: (name: string) => boolean,
 ): Promise<Response> {
-  const { filterToolList } = await import("../inspect/tool-list.ts");
+  const { filterToolList, mayListTools } = await import("../inspect/tool-list.ts");
+  const { method = "GET", mcp } = passage.journal.decision ?? {};
+  if (mcp && !mayListTools(method, mcp)) return mask(passage, response);
   return mask(passage, await filterToolList(response, allowsTool, passage.setup.snapshot.limits.inspectedBody));
 }
 

@@ -1,3 +1,4 @@
+import { refuseUnavailable } from "../agents/available.ts";
 import type { Generation } from "../credentials/generation.ts";
 import { unavailable } from "../credentials/record.ts";
 import type { Outgoing, OwnRequest, OwnResponse } from "../credentials/scheme.ts";
@@ -54,6 +55,7 @@ class LiveSender implements Sender {
     const outgoing = this.#strip(grant, hop, generation);
     // Tool lists are filtered on their way back, which takes their plain text.
     if (grant.guards?.mcp) offerOnlyIdentity(outgoing.headers);
+    if (account?.jar && this.#passage.stale) throw this.#passage.stale;
     const cookies = account?.jar?.cookiesFor(target);
     if (cookies) {
       outgoing.headers.push("Cookie", cookies.header);
@@ -91,10 +93,8 @@ class LiveSender implements Sender {
     // Settle. By now the scheme may have derived a token, which the response could echo.
     call.status = response.status;
     this.#lookOut(grant, generation);
-    if (account?.jar) {
-      for (const line of headerValues(response.headers, "set-cookie"))
-        account.jar.store(line, target, setup.snapshot.limits);
-    }
+    const lines = account?.jar ? headerValues(response.headers, "set-cookie") : [];
+    if (lines.length > 0) await account?.jar?.store(lines, target, setup.snapshot.limits).catch(refuseUnavailable);
     return response;
   }
 
@@ -113,7 +113,7 @@ class LiveSender implements Sender {
     { headers, upload, length }: Hop,
     generation: Generation | undefined,
   ): Outgoing {
-    const { journal, request } = this.#passage;
+    const { journal, request, setup } = this.#passage;
     const outgoing: Outgoing = {
       method,
       origin: target.origin,
@@ -122,9 +122,9 @@ class LiveSender implements Sender {
       body: upload?.open(),
       length,
       callerHeaders: headers,
-      wholeBody: async () => {
+      wholeBody: async (large) => {
         if (!upload || request.wire === "websocket") return Buffer.alloc(0);
-        const whole = await upload.whole();
+        const whole = await upload.whole(large ? setup.snapshot.limits.agentMemory : undefined);
         outgoing.body = upload.open();
         return whole;
       },
@@ -160,11 +160,6 @@ function sensitiveNames({ headers }: Outgoing, grant: Grant, generation: Generat
 }
 
 function offerOnlyIdentity(headers: string[]): void {
-  headers.splice(
-    0,
-    headers.length,
-    ...filterHeaders(headers, (name) => name !== "accept-encoding"),
-    "accept-encoding",
-    "identity",
-  );
+  const others = filterHeaders(headers.splice(0), (name) => name !== "accept-encoding");
+  headers.push(...others, "accept-encoding", "identity");
 }

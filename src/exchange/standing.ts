@@ -18,6 +18,7 @@ export function checkStanding(passage: Passage): Promise<void> | undefined {
   const unreachable = (error: unknown): undefined => {
     // A fixed login is ended in the rules file too, so it can do with the revocations that were last heard of.
     if (request.caller.issued !== undefined) throw error;
+    passage.stale = error;
     throwIfWithdrawn(passage);
     return undefined;
   };

@@ -7,6 +7,7 @@ import { Pools } from "../egress/pools.ts";
 import { Budget } from "../exchange/budget.ts";
 import { createSetup, type Gateway, type Installation, type Setup } from "../exchange/gateway.ts";
 import { OpenExchanges, SWEEP_MS } from "../exchange/open.ts";
+import { ownCallsUnderWay } from "../exchange/own-call.ts";
 import type { OpenSender } from "../exchange/sender.ts";
 import { listen } from "../ingress/listener.ts";
 import { Refused } from "../rules/refusal.ts";
@@ -113,7 +114,7 @@ export async function startProxy(options: ProxyOptions): Promise<Service> {
     async stop(): Promise<void> {
       drainUntil ??= performance.now() + DRAIN_MS;
       listener.drain();
-      while (gateway.open.size > 0 && performance.now() < drainUntil) await sleep(20);
+      while (gateway.open.size + ownCallsUnderWay() > 0 && performance.now() < drainUntil) await sleep(20);
       gateway.open.cancelAll(new Refused("overloaded", "Postern is shutting down."));
       await sleep(0);
       await listener.close(FLUSH_MS);

@@ -87,8 +87,10 @@ describe("an aws record", () => {
     const post = async (headers, body) => (await proxy.request(origin.url, { method: "POST", headers, body })).code;
     expect(await post({}, "x")).toBe("bad_request");
     expect(await post({ ...signedFor("s3"), "x-amz-content-sha256": "STREAMING-OTHER" }, "x")).toBe("bad_request");
-    expect(await post(signedFor("lambda"), Buffer.alloc(2 << 20))).toBe("body_uninspectable");
+    expect(await post(signedFor("lambda"), Buffer.alloc(65 << 20))).toBe("body_uninspectable");
     expect(origin.requests.length).toBe(before);
+    await post(signedFor("lambda"), Buffer.alloc(8 << 20));
+    expect(origin.requests.slice(before).map(({ bytes }) => bytes.length)).toEqual([8 << 20]);
   });
 
   it("refuses a chunk too large to hold", async () => {
