@@ -210,7 +210,7 @@ describe("responses", () => {
   });
 
   it("flushes the head and each event before the next is written", async () => {
-    let stream;
+    let stream = null;
     api.handle = (_req, res) => {
       stream = res.writeHead(200, { "content-type": "text/event-stream" });
       res.flushHeaders();
@@ -244,7 +244,7 @@ describe("responses", () => {
   });
 
   it.each(["close", "keep-alive"])("resets an HTTP/1.0 client (%s) whose body broke off", async (wish) => {
-    let upstream;
+    let upstream = null;
     plain.handle = (req, res) => res.write("half", () => (upstream = req.socket));
     const socket = await proxy.client().socket();
     await talk(socket, `GET ${plain.url}/ HTTP/1.0\r\n${LOGIN}\r\nConnection: ${wish}\r\n\r\n`, /half$/);
@@ -333,7 +333,7 @@ describe("connections", () => {
   }
 
   it("holds a fast origin back for a slow agent", async () => {
-    let stalled;
+    let stalled = null;
     live.handle = (_req, res) => (stalled = writeUntilStalled(res));
     const res = await proxy.client().open(live.url);
     expect(await stalled).toBeLessThan(PIECES / 2);
