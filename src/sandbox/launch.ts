@@ -73,8 +73,10 @@ function spawnIsolated({ view, certs, unixSockets }: Isolation): ChildProcess {
     ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent"],
     // In a namespace of its own making, the command could shed the mounts that stop it renaming a folder.
     ["--disable-userns"],
-    ["--seccomp", `${FILTER_FD}`, "--info-fd", `${INFO_FD}`, "--proc", "/proc", "--dev", "/dev"],
+    ["--seccomp", `${FILTER_FD}`, "--info-fd", `${INFO_FD}`, "--dev", "/dev"],
     view.options(),
+    // After the view, so that no `--read` brings the host's processes in.
+    ["--proc", "/proc"],
     ["--ro-bind", certs, CERTS_INSIDE, "--ro-bind", SUPERVISOR, SUPERVISOR_INSIDE, "--chdir", process.cwd()],
   ].flat();
   // Ctrl-C reaches bubblewrap too, which would end the sandbox before the command could answer.

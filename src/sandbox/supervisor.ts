@@ -1,5 +1,6 @@
 // The first program in the sandbox. It is mounted there alone, so it imports nothing but Node's own modules.
 import { type ChildProcess, spawn } from "node:child_process";
+import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { constants } from "node:os";
 
@@ -7,6 +8,15 @@ import { constants } from "node:os";
 export type Order =
   | { readonly command: readonly [string, ...string[]]; readonly env: Record<string, string> }
   | { readonly signal: NodeJS.Signals };
+
+const CLOSE_ON_EXEC = 0o2000000;
+
+// A descriptor that the user's shell left open may be a file or a socket of the host's. Node's own close on exec.
+for (const fd of existsSync("/proc/self/fdinfo") ? readdirSync("/proc/self/fdinfo") : []) {
+  const info = `/proc/self/fdinfo/${fd}`;
+  const flags = existsSync(info) ? /^flags:\s*(\d+)/m.exec(readFileSync(info, "utf8"))?.[1] : undefined;
+  if (Number(fd) > 2 && flags && !(Number.parseInt(flags, 8) & CLOSE_ON_EXEC)) closeSync(Number(fd));
+}
 
 let command: ChildProcess | undefined;
 /** Signals that came to the whole process group, as Ctrl-C does. The command has had those already. */

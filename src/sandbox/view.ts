@@ -74,6 +74,7 @@ export class View {
     const now = this.accessTo(route.end);
     if (!route.exists) {
       if (now === "write") refuse("does not exist, and the command could create it");
+      if (now === "read" && access === "hidden") refuse("does not exist, and the command could read it once it does");
       return undefined;
     }
     for (const [open, granted] of this.#granted) {

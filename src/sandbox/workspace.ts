@@ -1,4 +1,4 @@
-import { existsSync, readlinkSync, renameSync } from "node:fs";
+import { chmodSync, constants, existsSync, readlinkSync, renameSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { SandboxError } from "./errors.ts";
@@ -61,7 +61,7 @@ export function planWorkspace({ program, read, write }: Wishes): Workspace {
     if (![home, "/tmp", "/run"].some((kept) => isWithin(kept, routeOf(path).end))) view.show(path);
   }
   if (process.getuid?.() === 0)
-    for (const path of ROOT_ONLY) view.guard({ path, access: "hidden", what: "the system's" });
+    for (const path of ROOT_ONLY.filter(existsSync)) view.guard({ path, access: "hidden", what: "the system's" });
 
   const runOutside = [
     ...writable.flatMap((folder) => RUN_FROM_PROJECT.map((name) => join(folder, name))),
@@ -85,7 +85,7 @@ function programFolders(): string[] {
 function watchForPlanted(paths: readonly string[], view: View): () => string[] {
   const stateOf = (path: string): string => {
     const { links, end, exists } = routeOf(path);
-    return exists ? [...links.map((link) => readlinkSync(link)), end].join("\0") : "";
+    return [...links.map((link) => readlinkSync(link)), exists && end].join("\0");
   };
   const before = new Map(paths.map((path) => [path, stateOf(path)]));
   const oldLinks = new Map(paths.flatMap((path) => routeOf(path).links).map((link) => [link, readlinkSync(link)]));
@@ -96,6 +96,10 @@ function watchForPlanted(paths: readonly string[], view: View): () => string[] {
       const planted = links.find((link) => oldLinks.get(link) !== readlinkSync(link)) ?? end;
       if (view.accessTo(planted) !== "write" || view.isGranted(planted)) return [];
       const aside = `${planted}.untrusted-${Date.now()}`;
+      // The command may have taken away the right to rename.
+      const parent = dirname(planted);
+      const { mode } = statSync(parent);
+      if (!(mode & constants.S_IWUSR)) chmodSync(parent, mode | constants.S_IWUSR);
       renameSync(planted, aside);
       return aside;
     });

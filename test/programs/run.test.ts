@@ -208,6 +208,14 @@ describe("the process", () => {
     expect((await postern(["run", "--", "no-such-program"], options)).status).toBe(127);
   });
 
+  it("inherits no descriptor that the shell left open", async () => {
+    const { at, options } = laptop();
+    const script = `exec 7<"$0" 200<"$0"; "$@" run -- sh -c 'ls -l /proc/*/fd/'`;
+    const { stdout } = await run("bash", ["-c", script, at("postern/key"), process.execPath, MAIN], options);
+    expect(stdout).toContain("0 -> ");
+    expect(stdout).not.toContain("postern/key");
+  });
+
   it("does not outlive Postern", async () => {
     const { child, ended } = await laptop().start("echo ready; sleep 500");
     child.kill("SIGKILL");
