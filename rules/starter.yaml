@@ -32,6 +32,9 @@ rules:
   #   paths: [/v1/messages]
   #   credential: anthropic
 
+  # A preset stands for the rules that a service needs. "postern check" lists them.
+  # - { preset: pypi }
+
   # A private address is dialled only where a rule admits it.
   # - origin: http://localhost:3000
   #   addresses: [127.0.0.1, "::1"]

@@ -37,6 +37,9 @@ export interface Leg {
   readonly masked?: true | undefined;
   readonly overrides?: readonly string[] | undefined;
   readonly pick?: string | undefined;
+  readonly labels?: Decision["labels"];
+  readonly mcp?: Decision["mcp"];
+  readonly graphql?: Decision["graphql"];
 }
 
 /** An exchange as `audit show --json` prints it. */
@@ -59,6 +62,8 @@ export interface Exchange extends Leg {
   readonly firstStatus?: number | undefined;
   readonly reason?: string | undefined;
   readonly echo?: Outcome["echo"];
+  readonly approval?: Intent["approval"];
+  readonly labelsAdded?: Outcome["labelsAdded"];
   readonly count?: number | undefined;
 }
 
@@ -101,6 +106,11 @@ export function describeExchange(recorded: Recorded): Exchange {
     masked: first.masked,
     overrides: first.overrides,
     pick: first.pick,
+    labels: first.labels,
+    mcp: first.mcp,
+    graphql: first.graphql,
+    approval: intent.approval,
+    labelsAdded: outcome?.labelsAdded,
     count: recorded.count,
   };
 }
@@ -135,5 +145,8 @@ function describeLeg(decision: Decision, outcome: Outcome | undefined, index: nu
     masked: decision.masked,
     overrides: decision.overrides,
     pick: decision.pick,
+    labels: decision.labels,
+    mcp: decision.mcp,
+    graphql: decision.graphql,
   };
 }

@@ -1,7 +1,11 @@
 import { method as methodName, pathGlob } from "../rules/fields.ts";
+import { mayCover } from "../rules/match.ts";
+import { nearPath } from "../rules/path-index.ts";
+import { readPath } from "../rules/paths.ts";
 import { parseTarget, type Target } from "../rules/target.ts";
-import type { Intent } from "./entries.ts";
+import type { Snapshot } from "../rules/types.ts";
 import { codeOf, type Recorded } from "./exchange.ts";
+import { createRestorer } from "./restorer.ts";
 
 /** More than anyone would review, and a bound on what an agent can make this hold. */
 const MAX_REQUESTS = 10_000;
@@ -34,9 +38,11 @@ interface Wanted {
 export async function learn(batches: AsyncIterable<Recorded[]>, isPrivate: (host: string) => boolean): Promise<Lesson> {
   const wanted = new Map<string, Wanted>();
   const skipped = new Map<string, number>();
+  const snapshotFor = createRestorer();
 
   /** Gives the reason if the request is left out. */
-  function want({ agent, method, url, overrides = [], masked, pick }: Intent): string | undefined {
+  function want({ intent, rules }: Recorded): string | undefined {
+    const { agent, method, url, overrides = [], masked, pick } = intent;
     const target = parseTarget(url ?? "");
     if (agent === undefined || method === undefined || !target) return "logged only as a count";
     if (masked) return "a secret was in the request";
@@ -46,6 +52,9 @@ export async function learn(batches: AsyncIterable<Recorded[]>, isPrivate: (host
     const path = pathOf(target);
     const methods = [method, ...overrides];
     if (!canName(path, methods)) return "a rule cannot name it exactly";
+    const snapshot = snapshotFor(rules);
+    if (snapshot instanceof Error) return snapshot.message;
+    if (isGuarded(snapshot, target)) return "a new rule would go round a guarded one";
     const key = `${agent} ${target.origin.text} ${path}`;
     if (wanted.size >= MAX_REQUESTS && !wanted.has(key)) return `past the first ${MAX_REQUESTS} paths`;
     const entry = wanted.get(key) ?? { origin: target.origin.text, agent, path, methods: new Set(), count: 0 };
@@ -59,7 +68,7 @@ export async function learn(batches: AsyncIterable<Recorded[]>, isPrivate: (host
     for (const exchange of batch) {
       const code = codeOf(exchange);
       if (exchange.intent.verdict === "allow" && code !== "address_denied" && code !== "redirect_denied") continue;
-      const reason = code === "no_rule" ? want(exchange.intent) : `refused as ${code}`;
+      const reason = code === "no_rule" ? want(exchange) : `refused as ${code}`;
       if (reason) skipped.set(reason, (skipped.get(reason) ?? 0) + (exchange.count ?? 1));
     }
   }
@@ -78,6 +87,13 @@ function propose(wanted: readonly Wanted[]): Proposal[] {
     proposals.set(key, proposal);
   }
   return [...proposals.values()];
+}
+
+/** For any agent and method: whoever guards a path does not mean it to be open to the rest. */
+function isGuarded({ policy }: Snapshot, target: Target): boolean {
+  const path = readPath(target.path);
+  if (typeof path === "string") return true;
+  return nearPath(policy.rulesAt(target.origin), path).some((rule) => rule.guards && mayCover(rule, path));
 }
 
 function pathOf({ path }: Target): string {

@@ -1,11 +1,12 @@
-import { LRUCache } from "lru-cache";
 import { decide } from "../rules/decide.ts";
+import { appliesTo } from "../rules/match.ts";
 import type { RefusalCode } from "../rules/refusal.ts";
-import { restore } from "../rules/snapshot.ts";
 import { parseTarget } from "../rules/target.ts";
 import type { Facts, Grant, Snapshot, Verdict } from "../rules/types.ts";
-import type { Decision } from "./entries.ts";
-import type { Recorded, RecordedRules } from "./exchange.ts";
+import type { Decision, Intent } from "./entries.ts";
+import type { Recorded } from "./exchange.ts";
+import { type LabelHistory, labelsAt, newHistory, noteGains } from "./label-history.ts";
+import { createRestorer } from "./restorer.ts";
 
 /** What a decision came to. */
 export interface Ruling {
@@ -25,67 +26,90 @@ export interface Replay {
   readonly reason?: string | undefined;
 }
 
-/** Gives a function that decides an exchange again, under `against` or else under the rules recorded with it. */
+/** Whether replaying under these rules needs every exchange of a session, whichever of them are shown. */
+export function dependsOnHistory(against: Snapshot | undefined): boolean {
+  return against?.policy.rules.some(({ guards }) => guards?.refuseLabels.length) ?? false;
+}
+
+/**
+ * Gives a function that decides an exchange again, under `against` or else under the rules recorded with it.
+ * Under other rules it works out each session's labels anew, so it takes exchanges in the log's order.
+ */
 export function createReplayer(against?: Snapshot): (exchange: Recorded) => Replay {
-  const restored = new LRUCache<RecordedRules, Snapshot | Error>({ max: 16 });
+  const snapshotFor = against ? (): Snapshot => against : createRestorer();
+  const histories = dependsOnHistory(against) ? new Map<string | undefined, LabelHistory>() : undefined;
 
-  function snapshotFor(rules: RecordedRules | undefined): Snapshot | Error {
-    if (against) return against;
-    if (!rules) return new Error("its rules are not in the log");
-    const snapshot = restored.get(rules) ?? tryToRestore(rules);
-    restored.set(rules, snapshot);
-    return snapshot;
-  }
-
-  function again(
-    decision: Decision,
-    agent: string | undefined,
-    rules?: RecordedRules,
-    previous?: Grant,
-  ): [Replay, Grant?] {
+  /** `index` is 0 for the agent's own request, and counts hops from there. */
+  function again(exchange: Recorded, index: number, history?: LabelHistory, previous?: Grant): [Replay, Grant?] {
+    const { intent, outcome } = exchange;
+    const { hop: decision, rules } = exchange.hops[index - 1] ?? { hop: intent, rules: exchange.rules };
     const was = rulingOf(decision);
-    const facts = factsOf(decision, agent);
     const snapshot = snapshotFor(rules);
-    if (facts instanceof Error) return [{ result: "unknown", was, now: null, reason: facts.message }];
-    if (snapshot instanceof Error) return [{ result: "unknown", was, now: null, reason: snapshot.message }];
+    const unknown = (reason: string): [Replay] => {
+      if (history && against) for (const label of labelsOffered(against, intent, decision)) history.doubtful.add(label);
+      return [{ result: "unknown", was, now: null, reason }];
+    };
+    const recorded = factsOf(decision, intent.agent);
+    if (recorded instanceof Error) return unknown(recorded.message);
+    if (snapshot instanceof Error) return unknown(snapshot.message);
+
+    const facts = history ? { ...recorded, labels: labelsAt(history, recorded.labels, intent.time) } : recorded;
     const verdict = decide(snapshot, facts, previous);
-    if ("need" in verdict)
-      return [{ result: "unknown", was, now: null, reason: `its ${verdict.need} fact was not recorded` }];
+    if ("need" in verdict) return unknown(`its ${verdict.need} fact was not recorded`);
     const now = rulingFrom(verdict);
     // Other rules may name or order their entries differently and still do the same.
     const sameEntry = against !== undefined || (was.code === now.code && was.rule === now.rule);
     const sameGrant = was.verdict === "deny" || was.credential === now.credential;
     const result = was.verdict === now.verdict && sameGrant && sameEntry ? "same" : "differs";
-    if ("allow" in verdict) return [{ result, was, now }, verdict.allow];
-    return [{ result, was, now, reason: verdict.refuse.reason ?? verdict.refuse.detail }];
+    if ("refuse" in verdict) return [{ result, was, now, reason: verdict.refuse.reason ?? verdict.refuse.detail }];
+
+    const { guards } = verdict.allow;
+    if (guards?.refuseLabels.some((label) => history?.doubtful.has(label))) {
+      return unknown("its session may have a label from a request whose verdict is unknown");
+    }
+    if (against && guards?.approve && !intent.approval && outcome?.calls[index]?.sent) {
+      return unknown("it would have needed an approval, and none was asked for");
+    }
+    const isAnswered = was.verdict === "deny" || !outcome || outcome.calls[index]?.status !== undefined;
+    if (isAnswered || outcome.labelsAdded) for (const label of guards?.addLabels ?? []) history?.held.add(label);
+    return [{ result, was, now }, verdict.allow];
   }
 
-  return ({ intent, rules, hops }) => {
-    if (intent.undecided || intent.parent !== undefined)
-      return { result: "recorded", was: rulingOf(intent), now: null };
-    let [first, grant] = again(intent, intent.agent, rules);
-    if (first.result !== "same") return first;
-    for (const [index, { hop, rules }] of hops.entries()) {
+  function replay(exchange: Recorded, history: LabelHistory | undefined): Replay {
+    let [replayed, grant] = again(exchange, 0, history);
+    // The first difference is the answer. Later hops are still decided, for the labels that they add.
+    for (const [index, { hop }] of exchange.hops.entries()) {
       if (hop.cause === "retry" || !grant) continue;
       if (!grant.rule.followsRedirects) {
-        if (hop.verdict === "deny") break;
+        if (hop.verdict === "deny" || replayed.result !== "same") break;
         const reason = "the redirect would go back to the agent";
         return { result: "differs", hop: index + 1, was: rulingOf(hop), now: null, reason };
       }
-      const [replay, next] = again(hop, intent.agent, rules, grant);
-      if (replay.result !== "same") return { ...replay, hop: index + 1 };
+      const [ofHop, next] = again(exchange, index + 1, history, grant);
+      if (replayed.result === "same" && ofHop.result !== "same") replayed = { ...ofHop, hop: index + 1 };
       grant = next;
     }
-    return first;
+    return replayed;
+  }
+
+  return (exchange) => {
+    const { intent } = exchange;
+    if (intent.undecided || intent.parent !== undefined)
+      return { result: "recorded", was: rulingOf(intent), now: null };
+    if (!histories) return replay(exchange, undefined);
+    const history = histories.get(intent.session) ?? newHistory();
+    const replayed = replay(exchange, history);
+    noteGains(history, exchange);
+    if (history.held.size + history.doubtful.size + history.gained.size > 0) histories.set(intent.session, history);
+    return replayed;
   };
 }
 
-function tryToRestore(rules: RecordedRules): Snapshot | Error {
-  try {
-    return restore(rules.recorded);
-  } catch (error) {
-    return new Error(`its rules cannot be restored: ${(error as Error).message}`);
-  }
+/** Every label that a request to this origin could gain. */
+function labelsOffered({ policy }: Snapshot, { agent = "" }: Intent, { url = "" }: Decision): string[] {
+  const origin = parseTarget(url)?.origin;
+  const rules = origin ? policy.rulesAt(origin) : policy.rules;
+  return rules.flatMap((rule) => (appliesTo(rule, agent) && rule.guards?.addLabels) || []);
 }
 
 function factsOf(decision: Decision, agent: string | undefined): Facts | Error {

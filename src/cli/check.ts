@@ -3,6 +3,7 @@ import { delimiter, resolve } from "node:path";
 import { formatEndpoint } from "../rules/endpoint.ts";
 import { limits } from "../rules/limits.ts";
 import { loadRules } from "../rules/load.ts";
+import { formatDuration } from "../rules/quantities.ts";
 import { formatRange } from "../rules/ranges.ts";
 import { shadowedRules } from "../rules/shadows.ts";
 import type { Limits, Rule, Scope, SecretSource, Snapshot } from "../rules/types.ts";
@@ -14,12 +15,18 @@ import { type LocationOptions, rulesFile, stateFolder } from "./locations.ts";
 export async function check(options: LocationOptions): Promise<number> {
   const [file, state] = [rulesFile(options), stateFolder(options)];
   const snapshot = loadRules(file.path);
-  const { agents, credentials, policy, dns, upstream } = snapshot;
+  const { agents, credentials, policy, dns, upstream, admin, cluster, audit, approvals } = snapshot;
   const usual = limits.parse({});
   const sections: Record<string, readonly string[]> = {
     "rules file": [`${file.path} (${file.from})`],
     state: [`${state.path} (${state.from})`],
     listen: [formatEndpoint(snapshot.listen)],
+    admin: admin ? [formatEndpoint(admin)] : [],
+    cluster: cluster ? [`from ${describeSource(cluster.url)}`] : [],
+    audit: [
+      `files of ${audit.maxFileSize} bytes, kept for ${audit.retention ? formatDuration(audit.retention) : "ever"}`,
+    ],
+    approvals: [`wait ${formatDuration(approvals.timeout)}${approvals.webhook ? ", announced by webhook" : ""}`],
     agents: [...agents].map(([name, { token, from }]) =>
       phrase(name, { token: token && [describeSource(token)], from: from.map(formatRange) }),
     ),
@@ -46,7 +53,21 @@ export async function check(options: LocationOptions): Promise<number> {
   return 0;
 }
 
-async function* warnings({ agents, credentials, policy, upstream }: Snapshot, vault: Vault): AsyncGenerator<string> {
+async function* warnings(snapshot: Snapshot, vault: Vault): AsyncGenerator<string> {
+  const { agents, credentials, policy, upstream, cluster, approvals } = snapshot;
+  const added = new Set(policy.rules.flatMap(({ guards }) => guards?.addLabels ?? []));
+  for (const { id, guards, origins, credentials: names } of policy.rules) {
+    for (const label of guards?.refuseLabels ?? []) {
+      if (!added.has(label)) yield `rule ${id} refuses the label ${label}, which no rule adds. Check its spelling.`;
+    }
+    const isGit = id.endsWith(":git") && origins[0]?.host === "github.com";
+    if (isGit && names.some((name) => credentials.get(name)?.type === "bearer")) {
+      yield `rule ${id}: git takes no bearer token. Make the record basic, with the username x-access-token.`;
+    }
+  }
+  if (cluster) yield* missing("cluster.url", cluster.url, vault);
+  const webhook = approvals.webhook?.url;
+  if (typeof webhook === "object") yield* missing("approvals.webhook.url", webhook, vault);
   for (const [rule, by] of shadowedRules(policy)) {
     yield `rule ${rule.id} is shadowed: ${by.id} takes all of its requests first. Reorder or narrow them.`;
   }
@@ -99,6 +120,12 @@ function describeRule(rule: Rule): string {
     addresses: rule.addresses.https.ranges.map(formatRange),
     redirects: rule.redirects && ["same origin", ...rule.redirects.origins],
     intercept: rule.intercept ? [] : ["false"],
+    ...rule.guards?.written,
+    "labels.add": rule.guards?.addLabels,
+    "labels.refuse": rule.guards?.refuseLabels,
+    approve: rule.guards?.approve ? ["true"] : [],
+    limit: rule.guards?.limits.map(({ requests, per }) => `${requests} per ${formatDuration(per)}`),
+    capture: rule.capture ? ["true"] : [],
   });
 }
 

@@ -1,7 +1,12 @@
+import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
+import { header } from "../http/message.ts";
+import { mcpFact } from "../inspect/mcp.ts";
+import type { WholeRequest } from "../inspect/request.ts";
 import { decide, relaysUnopened } from "../rules/decide.ts";
 import { loadRules } from "../rules/load.ts";
 import { methodOverrides } from "../rules/overrides.ts";
+import { formatDuration } from "../rules/quantities.ts";
 import { parseTarget } from "../rules/target.ts";
 import type { Facts, Grant, Snapshot } from "../rules/types.ts";
 import { UsageError } from "./errors.ts";
@@ -11,6 +16,9 @@ interface ExplainOptions extends LocationOptions {
   readonly agent?: string;
   readonly json?: boolean;
   readonly header?: readonly string[];
+  /** Text, or `@` and a file. */
+  readonly body?: string;
+  readonly label?: readonly string[];
 }
 
 type Explanation = Record<"verdict" | "code" | "rule" | "credential" | "reason", string | null>;
@@ -18,7 +26,7 @@ type Explanation = Record<"verdict" | "code" | "rule" | "credential" | "reason",
 /** Says what the proxy would decide, with no lookup, connection or secret. */
 export async function explain(method: string, url: string, options: ExplainOptions): Promise<number> {
   const snapshot = loadRules(rulesFile(options).path);
-  const explanation = await judge(snapshot, factsOf(snapshot, method.toUpperCase(), url, options));
+  const explanation = await judge(snapshot, factsOf(snapshot, method.toUpperCase(), url, options), options);
   const lines = Object.entries(explanation).flatMap(([key, value]) => (value ? key.padEnd(12) + value : []));
   console.log(options.json ? JSON.stringify(explanation) : lines.join("\n"));
   return explanation.verdict === "allow" ? 0 : 1;
@@ -38,18 +46,27 @@ function factsOf(snapshot: Snapshot, method: string, url: string, options: Expla
   const headers = (options.header ?? []).map(splitHeader);
   const picks = headers.filter(([name]) => name === "postern-credential").map(([, value]) => value);
   const pick = picks.length > 0 ? picks.join(", ") : undefined;
-  return { agent, method, target, pick, overrides: methodOverrides(headers.flat(), target.path) };
+  const websocket = headers.some(([name]) => name === "upgrade") || undefined;
+  const labels = options.label?.flatMap((list) => list.split(/\s*,\s*/)) ?? [];
+  return { agent, method, target, pick, websocket, labels, overrides: methodOverrides(headers.flat(), target.path) };
 }
 
-function splitHeader(header: string): [string, string] {
-  const [, name, value = ""] = /^([^\s:]+):(.*)$/.exec(header) ?? [];
+function splitHeader(line: string): [string, string] {
+  const [, name, value = ""] = /^([^\s:]+):(.*)$/.exec(line) ?? [];
   if (!name) throw new UsageError('write --header as "Name: value"');
   return [name.toLowerCase(), value.trim()];
 }
 
-async function judge(snapshot: Snapshot, facts: Facts): Promise<Explanation> {
+async function judge(snapshot: Snapshot, facts: Facts, options: ExplainOptions): Promise<Explanation> {
   const verdict = decide(snapshot, facts);
-  if ("need" in verdict) throw new UsageError(`the verdict depends on the ${verdict.need} fact`);
+  if ("need" in verdict) {
+    if (options.body === undefined && facts.method === "POST") {
+      const reason = `the rule's "${verdict.need}" key judges the body: give it with --body`;
+      return { verdict: "unknown", code: null, rule: null, credential: null, reason };
+    }
+    const inspect = verdict.need === "mcp" ? mcpFact : (await import("../inspect/graphql.ts")).graphqlFact;
+    return judge(snapshot, { ...facts, [verdict.need]: inspect(requestOf(snapshot, facts, options)) }, options);
+  }
   if ("refuse" in verdict) {
     const { code, rule = null, reason, detail } = verdict.refuse;
     return { verdict: "deny", code, rule, credential: null, reason: reason ?? detail };
@@ -57,8 +74,32 @@ async function judge(snapshot: Snapshot, facts: Facts): Promise<Explanation> {
   const { rule, credential = null } = verdict.allow;
   const fault = await addressFault(snapshot, verdict.allow);
   if (fault) return { verdict: "deny", code: "address_denied", rule: rule.id, credential: null, reason: fault };
-  const reason = `rule ${rule.id} is the first that matches${rule.intercept ? "" : ", and relays the tunnel unopened"}`;
+  const reason = [`rule ${rule.id} is the first that matches`, ...remarksOn(verdict.allow)].join("; ");
   return { verdict: "allow", code: null, rule: rule.id, credential, reason };
+}
+
+function requestOf({ limits }: Snapshot, { method, target }: Facts, options: ExplainOptions): WholeRequest {
+  const headers = (options.header ?? []).flatMap(splitHeader);
+  if (header(headers, "content-type") === undefined) headers.push("content-type", "application/json");
+  return { method, path: target.path, headers, body: readBody(options.body ?? ""), limit: limits.inspectedBody };
+}
+
+function readBody(given: string): Buffer {
+  if (!given.startsWith("@")) return Buffer.from(given);
+  try {
+    return readFileSync(given === "@-" ? 0 : given.slice(1));
+  } catch (error) {
+    throw new UsageError(`--body: ${(error as Error).message}`);
+  }
+}
+
+function* remarksOn({ rule, guards }: Grant): Generator<string> {
+  if (!rule.intercept) yield "it relays the tunnel unopened";
+  if (!guards) return;
+  if (guards.refuseLabels.length > 0) yield `it is closed to a session labelled ${guards.refuseLabels.join(" or ")}`;
+  if (guards.addLabels.length > 0) yield `it labels the session ${guards.addLabels.join(" and ")}`;
+  if (guards.approve) yield "the request waits for an approval";
+  for (const { requests, per } of guards.limits) yield `it admits ${requests} requests in ${formatDuration(per)}`;
 }
 
 /** Only an IP literal or a `dns.hosts` answer is known offline. */

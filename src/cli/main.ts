@@ -25,10 +25,12 @@ const program = new Command("postern")
 // Each command is imported when it runs, so that none pays for the libraries of another.
 subcommand(program, "init", {
   summary: "write a starter rules file and create the CA",
-  example: "postern init --rules ./rules.yaml",
-}).action(async (options) => {
-  process.exitCode = await (await import("./init.ts")).init(options);
-});
+  example: "postern init --preset github --preset npm",
+})
+  .option("--preset <name>", "start from a maintained group of rules; may be repeated", collect)
+  .action(async (options) => {
+    process.exitCode = await (await import("./init.ts")).init(options);
+  });
 
 subcommand(program, "serve", { summary: "run the proxy", example: "postern serve --listen 127.0.0.1:8877" })
   .option("--listen <host:port>", "where to listen (default: `listen` in the rules)")
@@ -66,6 +68,8 @@ subcommand(program, "explain <method> <url>", {
 })
   .option("--agent <name>", "the agent that asks (default: the only one)")
   .option("--header <header>", 'a request header, as "Name: value"; may be repeated', collect)
+  .option("--body <text>", "the body, for an MCP or GraphQL rule; @FILE reads a file, and @- stdin")
+  .option("--label <name>", "a label that the session has; may be repeated (default: none)", collect)
   .option("--json", "print one JSON object")
   .action(async (method, url, options) => {
     process.exitCode = await (await import("./explain.ts")).explain(method, url, { header: [], ...options });

@@ -16,12 +16,13 @@ interface Placed {
 
 const PLAINTEXT_KEYS = ["methods", "paths", "credential", "redirects", "capture", ...GUARD_KEYS] as const;
 
-export function* conflictsIn(file: RulesFile): Generator<Problem> {
+/** `places` gives each rule's position in the file as written, where a preset is one entry. */
+export function* conflictsIn(file: RulesFile, places: readonly number[]): Generator<Problem> {
   const agents = new Set(Object.keys(agentsOf(file)));
   const credentials = new Map(Object.entries(file.credentials ?? {}));
   const place = (section: "rules" | "deny"): Placed[] =>
     (file[section] ?? []).map((entry, index) => ({
-      at: [section, index],
+      at: [section, section === "rules" ? (places[index] as number) : index],
       entry: entry as RuleEntry,
       origins: entry.origin,
     }));

@@ -26,6 +26,12 @@ export function compileGuards(rule: string, entry: GuardEntry): RuleGuards | und
   if (!(mcp || graphql || labels || approve || limit)) return undefined;
   return {
     rule,
+    written: {
+      "mcp.tools": mcp && (mcp.tools ?? ["(none)"]),
+      "mcp.methods": mcp?.methods,
+      "graphql.operations": graphql?.operations,
+      "graphql.fields": graphql?.fields,
+    },
     addLabels: labels?.add ?? [],
     refuseLabels: labels?.refuse ?? [],
     approve,

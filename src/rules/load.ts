@@ -3,6 +3,7 @@ import { dirname, resolve } from "node:path";
 import { conflictsIn } from "./conflicts.ts";
 import { readDocument } from "./document.ts";
 import { RulesError } from "./errors.ts";
+import { expandPresets } from "./presets.ts";
 import { problemsOf, wording } from "./problems.ts";
 import { rulesFile } from "./schema.ts";
 import { snapshotOf } from "./snapshot.ts";
@@ -15,14 +16,16 @@ export function loadRules(path: string): Snapshot {
   return parseRules(readRulesText(path), path);
 }
 
-/** `path` names the file in errors, and relative paths start from its folder. Nothing is opened. */
+/** `path` names the file in errors, and relative paths start from its folder. Nothing that it names is opened. */
 export function parseRules(text: string, path: string): Snapshot {
   refuseOversize(Buffer.byteLength(text), path);
   const document = readDocument(text, path);
   const { data, error } = rulesFile.safeParse(document.data, { error: wording, reportInput: true });
-  const problems = data ? [...conflictsIn(data)] : problemsOf(error.issues);
-  if (!data || problems.length > 0) throw document.errorOf(problems);
-  return snapshotOf(data, dirname(resolve(path)));
+  if (!data) throw document.errorOf(problemsOf(error.issues));
+  const { file, places, problems: ofPresets } = expandPresets(data);
+  const problems = [...ofPresets, ...conflictsIn(file, places)];
+  if (problems.length > 0) throw document.errorOf(problems);
+  return snapshotOf(file, dirname(resolve(path)));
 }
 
 export function readRulesText(path: string): string {

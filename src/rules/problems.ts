@@ -86,9 +86,13 @@ export function problemsOf(issues: readonly z.core.$ZodIssue[], within: KeyPath 
   });
 }
 
-/** Of the forms that a value may take, the one whose type it has. */
+/** Of the forms that a value may take, the one whose type it has. The key `preset` marks a type of its own. */
 function closest(forms: readonly z.core.$ZodIssue[][]): readonly z.core.$ZodIssue[] {
   const hasType = (issues: z.core.$ZodIssue[]): boolean =>
-    !issues.some(({ code, path }) => code === "invalid_type" && path.length === 0);
+    !issues.some(
+      (issue) =>
+        issue.path.length === 0 &&
+        (issue.code === "invalid_type" || (issue.code === "unrecognized_keys" && issue.keys.includes("preset"))),
+    );
   return forms.find(hasType) ?? forms.at(-1) ?? [];
 }

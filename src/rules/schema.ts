@@ -5,10 +5,11 @@ import { credential } from "./credential-schema.ts";
 import { formatEndpoint, parseEndpoint } from "./endpoint.ts";
 import { addressRange, filePath, method, name, oneOrMore, originPattern, parsed, pathGlob } from "./fields.ts";
 import { guardKeys } from "./guard-schema.ts";
-import { duration, limits, size } from "./limits.ts";
+import { count, duration, limits, size } from "./limits.ts";
 import { parseOriginPattern } from "./origins.ts";
+import { PRESET_NAMES } from "./preset-files.ts";
 import { parseDuration } from "./quantities.ts";
-import { type Origin, parseOrigin, parseTarget } from "./target.ts";
+import { type Origin, parseOrigin, parseTarget, type Target } from "./target.ts";
 
 const ID_FAULT = "is not an id. Use up to 300 printable ASCII characters.";
 const MAX_FAULT = "is not a whole number from 1 to 20. Write it like 5.";
@@ -44,6 +45,31 @@ export const rule = z.strictObject({
   intercept: z.boolean().optional().describe("false relays the TLS tunnel unopened."),
   ...guardKeys,
   capture: z.boolean().optional().describe("Keeps headers and bodies, secrets masked, for export and playback."),
+});
+
+const mirror = parsed((text): Target | undefined => {
+  const target = parseTarget(text.includes("://") ? text : `https://${text}`);
+  const path = target && !target.path.includes("*") ? pathGlob.safeParse(target.path).data : undefined;
+  return target && path ? { origin: target.origin, path: path.replace(/\/+$/, "") } : undefined;
+}, "is not a mirror's URL. Write it like https://mirror.example.com/npm, with no login, query or wildcard.");
+
+const repository = parsed(
+  (text) => /^(?:https:\/\/[^/]+\/)?(\w[\w.-]*\/(?:\*|(?!\.+(?:\.git)?\/?$)[\w.-]+?))(?:\.git)?\/?$/.exec(text)?.[1],
+  'is not a repository. Write it like acme/site, or "acme/*" for all of one owner.',
+);
+
+const preset = z.strictObject({
+  preset: z.enum(PRESET_NAMES).describe("A maintained group of rules."),
+  ...rule.pick({ agents: true, credential: true, addresses: true, redirects: true }).shape,
+  ...rule.pick({ labels: true, approve: true, limit: true, capture: true }).shape,
+  id: name.optional().describe("Starts the id of each of its rules. Default: the preset's name."),
+  origin: oneOrMore(mirror).optional().describe("For a package manager: the mirror's URL."),
+  repositories: oneOrMore(repository).optional().describe("Each as OWNER/NAME or OWNER/*."),
+  repositoryIds: oneOrMore(count)
+    .optional()
+    .describe("GitHub's numbers for them, which its links to further pages use."),
+  access: z.enum(["read", "write"]).optional().describe("Default: read."),
+  narrowed: z.boolean().optional().describe("The token itself reaches only these repositories, so GraphQL is open."),
 });
 
 export const denial = z.strictObject({ origin: origins.optional(), ...scope });
@@ -141,7 +167,7 @@ export const rulesFile = z
       .describe('Who may use the proxy. Default: one agent, "default".'),
     credentials: z.record(name, credential).nullish().describe("The records that rules add to requests."),
     rules: z
-      .array(z.union([rule, short]))
+      .array(z.union([rule, preset, short]))
       .nullish()
       .describe("What is allowed. The first that matches applies."),
     deny: z
@@ -158,7 +184,10 @@ export const rulesFile = z
 
 export type RuleEntry = z.output<typeof rule>;
 export type DenyEntry = z.output<typeof denial>;
-export type RulesFile = Omit<z.output<typeof rulesFile>, "rules" | "deny"> & {
+export type PresetEntry = z.output<typeof preset>;
+export type WrittenFile = z.output<typeof rulesFile>;
+/** With its presets expanded. */
+export type RulesFile = Omit<WrittenFile, "rules" | "deny"> & {
   readonly rules?: readonly RuleEntry[] | null | undefined;
   readonly deny?: readonly DenyEntry[] | null | undefined;
 };

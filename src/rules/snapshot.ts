@@ -50,7 +50,7 @@ export function restore(recorded: unknown): Snapshot {
   const { data } = recordedRules.safeParse(recorded);
   if (!data) throw new RulesError("The recorded rules are damaged, or come from a newer version of Postern.");
   const agents = Object.fromEntries(data.agents.map((name) => [name, null]));
-  const settings = settingsOf({ ...rulesFile.parse({ version: 1 }), agents }, "/");
+  const settings = settingsOf({ ...rulesFile.parse({ version: 1 }), agents, rules: [] }, "/");
   return { ...settings, ...seal(recorded), policy: compile(data) };
 }
 

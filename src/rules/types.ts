@@ -95,6 +95,8 @@ export interface Guards {
 /** One rule's guards, with what deciding checks. */
 export interface RuleGuards extends Guards {
   readonly rule: string;
+  /** What it lets a body ask for, by key, as the file has it. */
+  readonly written: Readonly<Record<string, readonly string[] | undefined>>;
   readonly mcp: (Guards["mcp"] & { readonly allowsMethod: (name: string) => boolean }) | undefined;
   readonly graphql:
     | { readonly operations: readonly string[]; readonly allowsField: (name: string) => boolean }

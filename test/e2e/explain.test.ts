@@ -11,3 +11,14 @@ it.each([
   const result = await postern(["explain", ...args, "--json", "--rules", join(folder, "r.yaml")]);
   expect([result.status, JSON.parse(result.stdout).code]).toEqual([status, code]);
 });
+
+it.each([
+  [[], "unknown", null],
+  [["--body", '{"query":"{a}"}'], "allow", null],
+  [["--body", '{"query":"mutation{a}"}'], "deny", "body_denied"],
+  [["--label", "private"], "deny", "label_denied"],
+])("explains a guarded request given %j", async (args, verdict, code) => {
+  const folder = tempFolder({ "r.yaml": "version: 1\nrules: [{ origin: a.test, graphql: {}, labels: { refuse: private } }]" });
+  const result = await postern(["explain", "POST", "a.test", ...args, "--json", "--rules", join(folder, "r.yaml")]);
+  expect(JSON.parse(result.stdout)).toMatchObject({ verdict, code });
+});

@@ -13,3 +13,14 @@ it("writes working rules once, with the CA, and offers the proxy without its log
   expect(existsSync(join(folder, "certs/ca.pem"))).toBe(true);
   expect((await postern(["explain", "GET", "https://example.com", ...places])).status).toBe(0);
 });
+
+it("writes presets that work, with the user's own npm mirror", async () => {
+  const folder = tempFolder();
+  const places = ["--rules", join(folder, "rules.yaml"), "--state", folder];
+  const presets = ["npm", "GitHub", "pypi,cargo,go,huggingface,docker-hub,openai,anthropic"];
+  const env = { npm_config_registry: "https://mirror.test/npm/" };
+  await postern(["init", ...presets.flatMap((name) => ["--preset", name]), ...places], { env });
+  expect((await postern(["check", ...places])).stdout).toMatch(/npm:read: .*mirror.test.*github:git: .*are valid/s);
+  expect((await postern(["explain", "GET", "https://mirror.test/npm/ms", ...places])).status).toBe(0);
+  expect((await postern(["init", "--preset", "pip", ...places])).status).toBe(2);
+});

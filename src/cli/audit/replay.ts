@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { codeOf, type Recorded } from "../../audit/exchange.ts";
+import { admitsEnded, admitsIntent } from "../../audit/filter.ts";
 import { readExchanges } from "../../audit/reader.ts";
-import { createReplayer, type Replay, type Ruling } from "../../audit/replay.ts";
+import { createReplayer, dependsOnHistory, type Replay, type Ruling } from "../../audit/replay.ts";
 import { safeJson } from "../../audit/text.ts";
 import { loadRules } from "../../rules/load.ts";
 import { type Cell, counted, formatTime, print, table, warn } from "../terminal.ts";
@@ -12,7 +13,8 @@ import { caveats, type TrustOptions, verifyChosen } from "./verify.ts";
 type Options = QueryOptions & TrustOptions & { readonly against?: string; readonly changed?: boolean };
 
 export async function replay(options: Options): Promise<number> {
-  const decideAgain = createReplayer(options.against === undefined ? undefined : loadRules(resolve(options.against)));
+  const against = options.against === undefined ? undefined : loadRules(resolve(options.against));
+  const decideAgain = createReplayer(against);
   const layOut = table(["TIME", "AGENT", "RESULT", "RECORDED", "REPLAYED", "REQUEST"].map((title) => ({ title })));
   const totals = { same: 0, differs: 0, unknown: 0, recorded: 0 };
 
@@ -25,10 +27,14 @@ export async function replay(options: Options): Promise<number> {
     }
     // If the reader of the output leaves early, the rest is unjudged, and that is not a yes.
     process.exitCode = 1;
-    for await (const batch of readExchanges(log, reading)) {
+    const { filter = {} } = reading;
+    // What a filter hides may have labelled the session all the same.
+    const read = dependsOnHistory(against) ? { session: filter.session, until: filter.until } : filter;
+    for await (const batch of readExchanges(log, { ...reading, filter: read })) {
       const listed: [Recorded, Replay][] = [];
       for (const exchange of batch) {
         const replayed = decideAgain(exchange);
+        if (read !== filter && !(admitsIntent(filter, exchange.intent) && admitsEnded(filter, exchange))) continue;
         totals[replayed.result] += exchange.count ?? 1;
         if (!options.changed || replayed.result === "differs" || replayed.result === "unknown")
           listed.push([exchange, replayed]);

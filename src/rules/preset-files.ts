@@ -1,0 +1,40 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { parse } from "yaml";
+
+const FOLDER = new URL("../../rules/presets/", import.meta.url);
+
+export const PARAMETERS = ["origin", "repositories", "repositoryIds", "access", "narrowed"] as const;
+export type Parameter = (typeof PARAMETERS)[number];
+
+export type Condition = "mirror" | "public" | "read" | "write" | "login" | "anonymous" | "narrowed";
+
+/** A rule as in a rules file, but for these keys. Paths may have `{base}`, `{repository}` and `{id}` in them. */
+export interface Template {
+  readonly id: string;
+  /** All must hold. A rule for `mirror` has no origin of its own. */
+  readonly when?: readonly Condition[];
+  /** Whether it is given the entry's `credential`. */
+  readonly credential?: true;
+  readonly paths?: readonly string[];
+}
+
+export interface Preset {
+  readonly takes?: readonly Parameter[];
+  readonly needs?: readonly Parameter[];
+  /** YAML for `postern init` to write. */
+  readonly starter?: { readonly credential?: string; readonly keys?: readonly string[] };
+  readonly rules: readonly Template[];
+}
+
+export const PRESET_NAMES = readdirSync(FOLDER)
+  .flatMap((file) => /^(.+)\.yaml$/.exec(file)?.[1] ?? [])
+  .sort();
+
+const presets = new Map<string, Preset>();
+
+/** `name` is one of `PRESET_NAMES`. */
+export function readPreset(name: string): Preset {
+  const preset = presets.get(name) ?? parse(readFileSync(new URL(`${name}.yaml`, FOLDER), "utf8"), { merge: true });
+  presets.set(name, preset);
+  return preset;
+}
