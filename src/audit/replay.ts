@@ -37,7 +37,7 @@ export function dependsOnHistory(against: Snapshot | undefined): boolean {
  */
 export function createReplayer(against?: Snapshot): (exchange: Recorded) => Replay {
   const snapshotFor = against ? (): Snapshot => against : createRestorer();
-  const histories = dependsOnHistory(against) ? new Map<string | undefined, LabelHistory>() : undefined;
+  const histories = dependsOnHistory(against) ? new Map<string, LabelHistory>() : undefined;
 
   /** `index` is 0 for the agent's own request, and counts hops from there. */
   function again(exchange: Recorded, index: number, history?: LabelHistory, previous?: Grant): [Replay, Grant?] {
@@ -97,10 +97,11 @@ export function createReplayer(against?: Snapshot): (exchange: Recorded) => Repl
     if (intent.undecided || intent.parent !== undefined)
       return { result: "recorded", was: rulingOf(intent), now: null };
     if (!histories) return replay(exchange, undefined);
-    const history = histories.get(intent.session) ?? newHistory();
+    const session = `${intent.agent} ${intent.session}`;
+    const history = histories.get(session) ?? newHistory();
     const replayed = replay(exchange, history);
     noteGains(history, exchange);
-    if (history.held.size + history.doubtful.size + history.gained.size > 0) histories.set(intent.session, history);
+    if (history.held.size + history.doubtful.size + history.gained.size > 0) histories.set(session, history);
     return replayed;
   };
 }

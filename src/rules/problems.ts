@@ -86,13 +86,9 @@ export function problemsOf(issues: readonly z.core.$ZodIssue[], within: KeyPath 
   });
 }
 
-/** Of the forms that a value may take, the one whose type it has. The key `preset` marks a type of its own. */
+/** Of the forms that a value may take, the one whose type it has. A key that a form may never have rules it out too. */
 function closest(forms: readonly z.core.$ZodIssue[][]): readonly z.core.$ZodIssue[] {
   const hasType = (issues: z.core.$ZodIssue[]): boolean =>
-    !issues.some(
-      (issue) =>
-        issue.path.length === 0 &&
-        (issue.code === "invalid_type" || (issue.code === "unrecognized_keys" && issue.keys.includes("preset"))),
-    );
+    !issues.some((it) => it.code === "invalid_type" && (it.path.length === 0 || it.expected === "never"));
   return forms.find(hasType) ?? forms.at(-1) ?? [];
 }

@@ -72,6 +72,9 @@ const preset = z.strictObject({
   narrowed: z.boolean().optional().describe("The token itself reaches only these repositories, so GraphQL is open."),
 });
 
+/** Ruled out by the key `preset`, so that a mistake in a preset is reported as one. */
+const ownRule = rule.extend({ preset: z.never().optional() }) as unknown as typeof rule;
+
 export const denial = z.strictObject({ origin: origins.optional(), ...scope });
 
 const short = originPattern.transform((pattern) => ({ origin: [pattern] }));
@@ -167,7 +170,7 @@ export const rulesFile = z
       .describe('Who may use the proxy. Default: one agent, "default".'),
     credentials: z.record(name, credential).nullish().describe("The records that rules add to requests."),
     rules: z
-      .array(z.union([rule, preset, short]))
+      .array(z.union([ownRule, preset, short]))
       .nullish()
       .describe("What is allowed. The first that matches applies."),
     deny: z

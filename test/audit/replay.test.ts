@@ -1,7 +1,9 @@
+import { join } from "node:path";
 import { expect, it } from "vitest";
 import { learn } from "../../src/audit/learn.ts";
 import { createReplayer } from "../../src/audit/replay.ts";
-import { CALL, snapshotOf } from "./logs.ts";
+import { postern, tempFolder } from "../support/scratch.ts";
+import { CALL, openLog, snapshotOf } from "./logs.ts";
 
 const rules = (...entries) => snapshotOf({ version: 1, rules: entries });
 const WIKI = { origin: "wiki.test", labels: { add: "private" } };
@@ -11,7 +13,12 @@ const MCP = rules({ origin: "mcp.test", methods: "POST", paths: "/mcp", mcp: { t
 
 function exchange(url, fields = {}, ending = {}, recorded = rules("*")) {
   const intent = { time: 0, agent: "default", session: "s", method: "POST", url: `https://${url}`, verdict: "allow" };
-  return { intent: { ...intent, ...fields }, rules: recorded, hops: [], outcome: { calls: [CALL], durationMs: 5, ...ending } };
+  return {
+    intent: { ...intent, ...fields },
+    rules: recorded,
+    hops: [],
+    outcome: { calls: [CALL], durationMs: 5, ...ending },
+  };
 }
 const results = (against, ...log) => log.map(createReplayer(against)).map(({ result }) => result);
 const READ = exchange("wiki.test", {}, { labelsAdded: ["private"] });
@@ -29,7 +36,10 @@ it("works labels out anew for each session", () => {
 });
 
 it("drops a label that the other rules would not have added", () => {
-  expect(results(rules("wiki.test", PASTE), READ, paste(9, ["private"], { verdict: "deny" }))).toEqual(["same", "differs"]);
+  expect(results(rules("wiki.test", PASTE), READ, paste(9, ["private"], { verdict: "deny" }))).toEqual([
+    "same",
+    "differs",
+  ]);
 });
 
 it("follows a label that was on its way, was cleared, or is older than the log", () => {
@@ -47,4 +57,14 @@ it("learns no rule for a guarded path", async () => {
   const { proposals, skipped } = await learn([[refused("mcp.test/MCP"), refused("mcp.test/docs")]], () => false);
   expect(proposals.flatMap(({ paths }) => [...paths.keys()])).toEqual(["/docs"]);
   expect([...skipped]).toEqual([["a new rule would go round a guarded one", 1]]);
+});
+
+it("counts a label from an exchange that the command's filter hides", async () => {
+  const log = openLog();
+  for (const host of ["wiki", "paste"]) await log.record(host, { url: `https://${host}.test/`, verdict: "allow" });
+  await log.close();
+  const folder = tempFolder({ "r.json": JSON.stringify({ version: 1, rules: [WIKI, PASTE] }) });
+  const places = ["--log", log.folder, "--state", folder, "--against", join(folder, "r.json")];
+  const { stdout } = await postern(["audit", "replay", ...places, "--host", "paste.test", "--json"]);
+  expect(JSON.parse(stdout)).toMatchObject({ id: "paste", now: { code: "label_denied" } });
 });

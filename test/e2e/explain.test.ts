@@ -18,7 +18,9 @@ it.each([
   [["--body", '{"query":"mutation{a}"}'], "deny", "body_denied"],
   [["--label", "private"], "deny", "label_denied"],
 ])("explains a guarded request given %j", async (args, verdict, code) => {
-  const folder = tempFolder({ "r.yaml": "version: 1\nrules: [{ origin: a.test, graphql: {}, labels: { refuse: private } }]" });
+  const folder = tempFolder({
+    "r.yaml": "version: 1\nrules: [{ origin: a.test, graphql: {}, labels: { refuse: private } }]",
+  });
   const result = await postern(["explain", "POST", "a.test", ...args, "--json", "--rules", join(folder, "r.yaml")]);
   expect(JSON.parse(result.stdout)).toMatchObject({ verdict, code });
 });

@@ -58,7 +58,9 @@ it("holds a redirect to the guards of the rule that it lands on", () => {
   expect(gist(ask("a.test/mcp", {}, allow))).toBe("need mcp");
   expect(gist(ask("a.test/MCP", {}, allow))).toBe("redirect_denied");
   expect(gist(ask("a.test/out", { labels: ["private"] }, allow))).toBe("label_denied");
-  expect(ask("a.test/out", { labels: [] }, allow).allow.guards.limits).toEqual([{ rule: "out", requests: 2, per: 90_000 }]);
+  expect(ask("a.test/out", { labels: [] }, allow).allow.guards.limits).toEqual([
+    { rule: "out", requests: 2, per: 90_000 },
+  ]);
 });
 
 it("keeps a rule's labels on a redirect that leaves it, and counts its limit only at home", () => {
