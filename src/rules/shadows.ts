@@ -1,12 +1,19 @@
+import { nearPath } from "./path-index.ts";
+import { type Path, readPath } from "./paths.ts";
 import type { Policy, Rule, Scope } from "./types.ts";
 
 /** Each rule that can never apply, with the `deny` entry or earlier rule that takes all of its requests. */
 export function shadowedRules({ rules, rulesAt, denyAt }: Policy): [rule: Rule, by: Scope][] {
   return rules.flatMap((rule): [Rule, Scope][] => {
+    // Whatever takes all of its paths takes the first. A valid glob is a valid path.
+    const path = readPath(rule.paths?.[0] ?? "/") as Path;
     const takers = rule.origins.map((origin) => {
-      const candidates = rulesAt(origin);
+      const candidates = nearPath(rulesAt(origin), path);
       const earlier = candidates.slice(0, Math.max(candidates.indexOf(rule), 0));
-      return denyAt(origin).find((entry) => covers(entry, rule)) ?? earlier.find((other) => covers(other, rule));
+      return (
+        nearPath(denyAt(origin), path).find((entry) => covers(entry, rule)) ??
+        earlier.find((other) => covers(other, rule))
+      );
     });
     return takers.every(Boolean) ? [[rule, takers[0] as Scope]] : [];
   });

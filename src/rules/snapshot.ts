@@ -3,7 +3,7 @@ import * as z from "zod";
 import { RulesError } from "./errors.ts";
 import { compileGuards } from "./guards.ts";
 import { indexByOrigin } from "./origins.ts";
-import { matchAnyReading, matchAsWritten } from "./paths.ts";
+import { matchAnyReading, matchAsWritten, type PathMatcher } from "./paths.ts";
 import { formatDuration } from "./quantities.ts";
 import { formatRange } from "./ranges.ts";
 import { type DenyEntry, denial, type RuleEntry, type RulesFile, rule, rulesFile } from "./schema.ts";
@@ -100,32 +100,29 @@ function withIds<Entry extends DenyEntry>(
 
 function compile(decisive: Decisive): Policy {
   const rules = decisive.rules.map((entry) => compileRule(entry, decisive.credentials));
-  const deny = decisive.deny.map(compileDenial);
+  const deny = decisive.deny.map((entry) => compileScope(entry, matchAnyReading));
   return { rules, deny, rulesAt: indexByOrigin(rules), denyAt: indexByOrigin(deny) };
 }
 
-function compileDenial({ id, origin, agents, methods, paths }: Named<DenyEntry>): Scope {
+function compileScope(entry: Named<DenyEntry>, match: (globs: readonly string[]) => PathMatcher): Scope {
+  const { id, origin, agents, methods, paths } = entry;
   return {
     id,
     origins: origin,
     agents: agentSet(agents),
     methods: methods && new Set(methods),
     paths,
-    matchesPath: paths && matchAnyReading(paths),
+    matchesPath: paths && match(paths),
   };
 }
 
 function compileRule(entry: Named<RuleEntry>, types: Decisive["credentials"]): Rule {
-  const { id, origin, agents, methods, paths, credential = [], addresses = [], redirects } = entry;
+  const { id, origin, paths, credential = [], addresses = [], redirects } = entry;
   const carriesSecret = credential.some((name) => types[name] !== "none");
   const guards = compileGuards(id, entry);
   return {
-    id,
+    ...compileScope(entry, matchAsWritten),
     origins: origin,
-    agents: agentSet(agents),
-    methods: methods && new Set(methods),
-    paths,
-    matchesPath: paths && matchAsWritten(paths),
     credentials: credential,
     carriesSecret,
     callerAuth: entry.callerAuth === "keep",
