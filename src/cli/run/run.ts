@@ -98,7 +98,8 @@ export async function run(command: [string, ...string[]], options: RunOptions): 
   for (const aside of workspace?.setAsidePlanted() ?? []) {
     console.error(`postern: the command left something that would run outside the sandbox; it is now ${aside}`);
   }
-  service.hurry();
+  // A token refresh that is under way must be stored, unless the user will not wait.
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => service.hurry());
   await service.stop();
   // A shell stops a loop only if the program died of the interrupt.
   if (status === 130) process.removeAllListeners("SIGINT").kill(process.pid, "SIGINT");
