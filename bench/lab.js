@@ -1,8 +1,10 @@
 // What all workloads of a run share: the options, two cores, a scratch folder, a secret and the origins' certificate.
+
 import { randomBytes } from "node:crypto";
 import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { createSecureContext } from "node:tls";
 import { createAuthority, generateKeys, leafIssuer } from "../dist/ca/certificates.js";
 import { privatePem } from "../dist/state/keys.js";
 import { killAll, pinSelf } from "./processes.js";
@@ -50,3 +52,6 @@ export function interceptionCa() {
   const { key, certificate } = createAuthority();
   return { "ca.pem": certificate.toString(), "ca.key": privatePem(key) };
 }
+
+/** A client's TLS settings. The key exchange is fixed, so that every proxy does the same work. */
+export const trusting = (ca) => createSecureContext({ ca, ecdhCurve: "X25519:P-256" });

@@ -23,7 +23,8 @@ export function pinSelf(core) {
 /** Starts a program on one core, with only PATH inherited. `output` is the end of what it wrote. */
 export function launch(core, program, args, env = {}) {
   const child = spawn(findProgram("taskset", "util-linux"), ["-c", String(core), program, ...args], {
-    env: { PATH: process.env.PATH, ...env },
+    // A system's own OpenSSL settings may prefer dearer curves, for some proxies and not for others.
+    env: { PATH: process.env.PATH, OPENSSL_CONF: "/dev/null", ...env },
     stdio: ["ignore", "pipe", "pipe"],
   });
   child.output = "";

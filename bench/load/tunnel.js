@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import net from "node:net";
 import tls from "node:tls";
-import { HOST } from "../lab.js";
+import { HOST, trusting } from "../lab.js";
 
 /** What an agent would send, and the proxy must replace. */
 export const PLACEHOLDER = "Bearer placeholder";
@@ -13,7 +13,7 @@ export const authorityOf = (route, host = HOST) => `${host}:${route.origin.port}
 
 /** Straight to the origin. */
 export function directRoute(lab, origin) {
-  return { name: "direct", origin, trust: tls.createSecureContext({ ca: lab.originCa }) };
+  return { name: "direct", origin, trust: trusting(lab.originCa) };
 }
 
 /** A verified TLS connection through the route's proxy. No session is offered, so each handshake is a full one. */

@@ -1,6 +1,5 @@
-import { createSecureContext } from "node:tls";
 import { fileURLToPath } from "node:url";
-import { HOST } from "../lab.js";
+import { HOST, trusting } from "../lab.js";
 import { announcedPort, launch } from "../processes.js";
 
 const RELAY = fileURLToPath(new URL("bare-relay.js", import.meta.url));
@@ -10,5 +9,5 @@ export async function start(lab, origin) {
   // It shows clients the origin's own certificate, which costs the same as a cached leaf.
   const settings = JSON.stringify({ host: HOST, port: origin.port, originTls, originCa, authorization });
   const child = launch(lab.proxyCore, lab.node, [RELAY], { RELAY_SETTINGS: settings });
-  return { child, port: await announcedPort(child), trust: createSecureContext({ ca: originCa }) };
+  return { child, port: await announcedPort(child), trust: trusting(originCa) };
 }

@@ -1,10 +1,9 @@
 // Postern as shipped: the built command, with nothing turned off.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { createSecureContext } from "node:tls";
 import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
-import { HOST } from "../lab.js";
+import { HOST, trusting } from "../lab.js";
 import { announcedPort, launch, runToEnd } from "../processes.js";
 
 export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -39,7 +38,7 @@ export async function start(lab, origin, workload) {
   const profile = ["--cpu-prof", `--cpu-prof-dir=${lab.profile}`, `--cpu-prof-name=${workload.name}.cpuprofile`];
   return {
     ...(await serve(lab, env, lab.profile ? profile : [])),
-    trust: createSecureContext({ ca: readFileSync(join(env.POSTERN_STATE, "certs/ca.pem")) }),
+    trust: trusting(readFileSync(join(env.POSTERN_STATE, "certs/ca.pem"))),
     login: `Basic ${btoa(`${username}:${password}`)}`,
   };
 }

@@ -2,8 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { createSecureContext } from "node:tls";
-import { HOST, interceptionCa } from "../lab.js";
+import { HOST, interceptionCa, trusting } from "../lab.js";
 import { accepts, findProgram, freePort, launch, waitFor } from "../processes.js";
 
 const PACKAGE = "squid-openssl";
@@ -31,7 +30,7 @@ export async function start(lab) {
   // The service name keeps its shared memory apart from any other Squid's.
   const child = launch(lab.proxyCore, findProgram("squid", PACKAGE), ["-N", "-n", `bench${port}`, "-f", file]);
   await waitFor(child, () => accepts(port));
-  return { child, port, trust: createSecureContext({ ca: ca["ca.pem"] }) };
+  return { child, port, trust: trusting(ca["ca.pem"]) };
 }
 
 const configuration = ({ folder, port, certgen, authorization }) => `

@@ -19,7 +19,8 @@ const HANDSHAKE = {
   ciphers: CIPHERS,
   honorCipherOrder: true,
   // No post-quantum hybrid, which costs more: credentials are added after this leg, and never cross it.
-  ecdhCurve: "X25519:P-256:P-384",
+  // No P-384 either: every client has one of these two, and an agent could make each handshake five times dearer.
+  ecdhCurve: "X25519:P-256",
   // Left out, OpenSSL would search the public roots for a chain at each handshake. The client has the CA already.
   ca: [],
 };

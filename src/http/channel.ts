@@ -1,4 +1,5 @@
 import type { Readable } from "node:stream";
+import { noteStreamed } from "./collector.ts";
 import { type Body, type Headers, NO_HEADERS } from "./message.ts";
 
 const HIGH_WATER = 256 * 1024;
@@ -27,6 +28,7 @@ export class Channel implements Body {
 
   /** Returns false when the sender must pause. */
   push(piece: Buffer): boolean {
+    noteStreamed(piece.length);
     if (this.#discarding || this.#error || piece.length === 0) return true;
     this.#queue.push(piece);
     this.#size += piece.length;

@@ -1,0 +1,22 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+
+const COLLECT_EVERY = 4 * 1024 * 1024;
+
+let uncollected = 0;
+let collect: ((options: { type: "minor" }) => void) | undefined;
+
+/**
+ * Frees the buffers of streamed bodies while they are young. They take almost none of V8's own heap, so it would
+ * leave them to pile up and then run a full collection, which cost nearly half the CPU of a download.
+ */
+export function noteStreamed(bytes: number): void {
+  uncollected += bytes;
+  if (uncollected < COLLECT_EVERY) return;
+  uncollected = 0;
+  if (!collect) {
+    setFlagsFromString("--expose-gc");
+    collect = runInNewContext("gc");
+  }
+  collect?.({ type: "minor" });
+}
