@@ -87,7 +87,7 @@ export class Http1Connection {
           // undici takes a reset for the end of a body that has no length.
           if (endsAtClose && socket.errored) return channel?.fail(originFailed(socket.errored));
           complete = true;
-          channel?.end(trailers?.length ? latin1(trailers) : undefined);
+          channel?.end(trailers?.length ? latin1(trailers as unknown as Buffer[]) : undefined);
           this.#onIdle(this);
         },
         onError: (error) => {
@@ -114,6 +114,16 @@ async function upload(body: Body, length: number | undefined): Promise<Buffer | 
   })();
 }
 
-function latin1(raw: readonly (Buffer | string)[]): string[] {
-  return raw.map((bytes) => bytes.toString("latin1"));
+/** Names and values are as a rule views of one read, which is decoded once rather than once for each. */
+function latin1(raw: readonly Buffer[]): string[] {
+  const [first, last] = [raw[0], raw[raw.length - 1]];
+  if (!first || !last) return [];
+  const { buffer, byteOffset: start } = first;
+  const end = last.byteOffset + last.length;
+  const text = last.buffer === buffer && end > start ? Buffer.from(buffer, start, end - start).toString("latin1") : "";
+  return raw.map((bytes) => {
+    const at = bytes.byteOffset - start;
+    const inText = bytes.buffer === buffer && at >= 0 && at + bytes.length <= text.length;
+    return inText ? text.slice(at, at + bytes.length) : bytes.toString("latin1");
+  });
 }

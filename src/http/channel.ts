@@ -1,14 +1,15 @@
 import type { Readable } from "node:stream";
-import { noteStreamed } from "./collector.ts";
+import { HIGH_WATER, noteStreamed } from "./buffers.ts";
 import { type Body, type Headers, NO_HEADERS } from "./message.ts";
 
-const HIGH_WATER = 256 * 1024;
+/** Smaller pieces are joined. Copying larger ones costs more than passing them on singly. */
+const WORTH_ITS_OWN_READ = 8 * 1024;
 
 /** Turns pieces that a socket pushes into a `Body`. */
 export class Channel implements Body {
   trailers: Headers = NO_HEADERS;
   readonly #resume: () => void;
-  #queue: Buffer[] = [];
+  readonly #queue: Buffer[] = [];
   #size = 0;
   #paused: boolean;
   #ended = false;
@@ -32,7 +33,7 @@ export class Channel implements Body {
     if (this.#discarding || this.#error || piece.length === 0) return true;
     this.#queue.push(piece);
     this.#size += piece.length;
-    this.#paused = this.#size >= HIGH_WATER;
+    this.#paused ||= this.#size >= HIGH_WATER;
     this.#wake?.();
     return !this.#paused;
   }
@@ -55,7 +56,8 @@ export class Channel implements Body {
   discard(): void {
     if (this.finished) return;
     this.#discarding = true;
-    this.#take();
+    this.#queue.length = 0;
+    this.#size = 0;
     this.#ended = false;
     this.fail(new Error("the body was discarded"));
     this.#unpause();
@@ -76,15 +78,14 @@ export class Channel implements Body {
 
   #take(): Buffer {
     const queue = this.#queue;
-    const piece = queue.length === 1 ? (queue[0] as Buffer) : Buffer.concat(queue, this.#size);
-    this.#queue = [];
-    this.#size = 0;
+    const single = queue.length === 1 || this.#size >= queue.length * WORTH_ITS_OWN_READ;
+    const piece = single ? (queue.shift() as Buffer) : Buffer.concat(queue.splice(0), this.#size);
+    this.#size -= piece.length;
     return piece;
   }
 
   #unpause(): void {
-    if (!this.#paused || this.#ended) return;
-    if (this.#size >= HIGH_WATER) return;
+    if (!this.#paused || this.#ended || this.#size > 0) return;
     this.#paused = false;
     this.#resume();
   }

@@ -10,14 +10,18 @@ export class Masker {
   /** Whether a secret has been seen, even one whose bytes are still held. */
   found = false;
   readonly #secrets: readonly Needles[];
-  readonly #reach: number;
+  readonly #reach: number = 0;
+  readonly #shortest: number = Number.POSITIVE_INFINITY;
   #held = NOTHING;
   /** How many of the held bytes are the end of a secret whose start has been released. */
   #owed = 0;
 
   constructor(secrets: readonly Needles[]) {
     this.#secrets = secrets;
-    this.#reach = secrets.reduce((most, needles) => Math.max(most, needles.reach), 0);
+    for (const { reach, shortest } of secrets) {
+      this.#reach = Math.max(this.#reach, reach);
+      this.#shortest = Math.min(this.#shortest, shortest);
+    }
   }
 
   get heldBytes(): number {
@@ -42,12 +46,22 @@ export class Masker {
     return cut === bytes.length ? bytes : bytes.subarray(0, cut);
   }
 
+  /** As `push`, but a long piece is not copied to join what is held. The seam and the rest come apart. */
+  pushApart(piece: Buffer, last: boolean): [first: Buffer, second: Buffer] {
+    if (this.#held.length === 0 || piece.length < 4 * this.#reach) return [this.push(piece, last), NOTHING];
+    const seam = this.push(piece.subarray(0, this.#reach), false);
+    // What is held now is a copy of the bytes just before the rest.
+    const rest = piece.subarray(this.#reach - this.#held.length);
+    this.#held = NOTHING;
+    return [seam, this.push(rest, last)];
+  }
+
   /** Masks a head or trailers, names too. Call it between messages. */
   headers(headers: Headers): Headers {
-    if (headers.length === 0) return headers;
-    const bytes = Buffer.from(headers.join("\n"), "latin1");
-    if (findSecrets(this.#secrets, bytes).length === 0) return headers;
-    return this.push(bytes, true).toString("latin1").split("\n");
+    const holdsSecret = (text: string): boolean =>
+      text.length >= this.#shortest && findSecrets(this.#secrets, Buffer.from(text, "latin1")).length > 0;
+    if (!headers.some(holdsSecret)) return headers;
+    return headers.map((text) => this.push(Buffer.from(text, "latin1"), true).toString("latin1"));
   }
 
   // Holding back only what looks like the start of a secret would let an agent confirm guesses by the delay.

@@ -85,6 +85,7 @@ class MaskedBody implements Body {
   readonly #source: Body;
   readonly #scan: Scan;
   readonly #masker: Masker | undefined;
+  #next = NOTHING;
 
   constructor(source: Body, scan: Scan, masker?: Masker) {
     this.#source = source;
@@ -93,7 +94,7 @@ class MaskedBody implements Body {
   }
 
   get finished(): boolean {
-    return this.#source.finished && !this.#masker?.heldBytes;
+    return this.#source.finished && !this.#masker?.heldBytes && this.#next.length === 0;
   }
 
   get trailers(): Headers {
@@ -105,13 +106,17 @@ class MaskedBody implements Body {
   }
 
   async read(): Promise<Buffer | undefined> {
-    for (;;) {
+    while (this.#next.length === 0) {
       const piece = await this.#source.read();
       if (!this.#masker) return piece;
-      const released = this.#masker.push(piece ?? NOTHING, !piece || this.#source.finished);
+      const [first, second] = this.#masker.pushApart(piece ?? NOTHING, !piece || this.#source.finished);
+      this.#next = second;
       if (this.#masker.found) this.#scan.onMasked();
-      if (released.length > 0) return released;
+      if (first.length > 0) return first;
       if (!piece) return undefined;
     }
+    const next = this.#next;
+    this.#next = NOTHING;
+    return next;
   }
 }

@@ -14,7 +14,8 @@ export class Needles {
   /** No match is longer. It follows only from the secrets' rough length, never from their values. */
   readonly reach: number;
   readonly empty: boolean;
-  readonly #window: number;
+  /** No match is shorter. */
+  readonly shortest: number;
   readonly #skips: Uint8Array;
   readonly #candidates = new Map<number, Buffer[]>();
 
@@ -24,7 +25,7 @@ export class Needles {
     const window = needles.reduce((least, needle) => Math.min(least, needle.length), LONGEST_WINDOW);
     this.reach = Math.max(SHORTEST_REACH, 2 ** Math.ceil(Math.log2(longest * MOST_GROWTH)));
     this.empty = needles.length === 0;
-    this.#window = window;
+    this.shortest = window;
     const slots = this.empty ? 1 : 2 ** Math.min(18, Math.max(12, Math.ceil(Math.log2(needles.length * window * 8))));
     const skips = new Uint8Array(slots).fill(window - 2);
     for (const needle of needles) {
@@ -45,10 +46,10 @@ export class Needles {
     if (this.empty) return;
     const skips = this.#skips;
     const mask = skips.length - 1;
-    for (let last = this.#window - 1; last < bytes.length; ) {
+    for (let last = this.shortest - 1; last < bytes.length; ) {
       const key = hash(bytes, last);
       const skip = skips[key & mask] as number;
-      if (skip === 0) this.#confirm(bytes, last - this.#window + 1, key, spans);
+      if (skip === 0) this.#confirm(bytes, last - this.shortest + 1, key, spans);
       last += skip || 1;
     }
   }

@@ -1,7 +1,14 @@
+import { setDefaultHighWaterMark } from "node:stream";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
 const COLLECT_EVERY = 4 * 1024 * 1024;
+
+/** How far a sender may run ahead of its reader, in a channel or in a socket's own buffer. */
+export const HIGH_WATER = 128 * 1024;
+
+// TLS gives 16 KiB at a time. With room for several, they leave in one write.
+setDefaultHighWaterMark(false, HIGH_WATER);
 
 let uncollected = 0;
 let collect: ((options: { type: "minor" }) => void) | undefined;
