@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { parse } from "yaml";
+import { readDocument } from "./document.ts";
 
 const FOLDER = new URL("../../rules/presets/", import.meta.url);
 
@@ -34,7 +34,8 @@ const presets = new Map<string, Preset>();
 
 /** `name` is one of `PRESET_NAMES`. */
 export function readPreset(name: string): Preset {
-  const preset = presets.get(name) ?? parse(readFileSync(new URL(`${name}.yaml`, FOLDER), "utf8"), { merge: true });
+  const preset =
+    presets.get(name) ?? (readDocument(readFileSync(new URL(`${name}.yaml`, FOLDER), "utf8"), name).data as Preset);
   presets.set(name, preset);
   return preset;
 }
