@@ -3,19 +3,20 @@ import { dirname, join } from "node:path";
 import { loadAuthority } from "../ca/store.ts";
 import { parseTarget } from "../rules/target.ts";
 import { openStateFolder } from "../state/folder.ts";
+import { loadAuditKey, loadFingerprintKey, loadTokenKey } from "../state/keys.ts";
 import { UsageError } from "./errors.ts";
 import { withPresets } from "./init-presets.ts";
 import { type LocationOptions, rulesFile, stateFolder } from "./locations.ts";
 
 const SHIPPED = new URL("../../rules/", import.meta.url);
 
-/** Writes the starter rules unless there is a file already, and creates the CA. Safe to run again. */
+/** Writes the starter rules unless there is a file already, and creates the CA and the keys. Safe to run again. */
 export async function init(options: LocationOptions & { readonly preset?: readonly string[] }): Promise<number> {
   const { path } = rulesFile(options);
   const plain = readFileSync(new URL("starter.yaml", SHIPPED), "utf8");
   const starter = options.preset ? withPresets(plain, options.preset) : plain;
   const folder = openStateFolder(stateFolder(options).path);
-  loadAuthority(folder);
+  for (const load of [loadAuthority, loadTokenKey, loadAuditKey, loadFingerprintKey]) load(folder);
   const text = starter.replace("./schema.json", () => new URL("schema.json", SHIPPED).href) + proxyOffer();
   const kept = `Kept ${path}, which already exists${options.preset ? ': add "- preset: NAME" to its rules' : ""}`;
   console.log(writeNew(path, text) ? `Wrote ${path}` : kept);

@@ -1,6 +1,9 @@
 import type { Body, Headers, Wire } from "../http/message.ts";
 import { Refused } from "../rules/refusal.ts";
 
+/** How long a pool keeps a connection that it is not using. */
+export const IDLE_MS = 30_000;
+
 export interface OriginRequest {
   readonly method: string;
   readonly path: string;

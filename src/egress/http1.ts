@@ -4,11 +4,10 @@ import type { Cancellation } from "../http/cancellation.ts";
 import { Channel } from "../http/channel.ts";
 import { type Body, contentLength, header, isBodiless, type Response } from "../http/message.ts";
 import { piecesOf } from "../http/pieces.ts";
-import { ConnectionLost, errorCode, type OriginRequest, originFailed, type Trace } from "./call.ts";
+import { ConnectionLost, errorCode, IDLE_MS, type OriginRequest, originFailed, type Trace } from "./call.ts";
 import type { Link, Route } from "./dial.ts";
 import { readOnAfterFailedWrite, tolerateContinue } from "./http1-socket.ts";
 
-export const IDLE_MS = 30_000;
 const CLOSED = new Set(["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"]);
 
 /** One HTTP/1.1 connection, which carries one request at a time. */

@@ -4,9 +4,8 @@ import { SESSION_WINDOW, STREAM_WINDOW, streamBody, submitHeaders, withoutPseudo
 import { type Body, type Headers, isBodiless, type Response } from "../http/message.ts";
 import { pump, type Sink } from "../http/pieces.ts";
 import { Refused } from "../rules/refusal.ts";
-import { ConnectionLost, type OriginRequest, originFailed, type Trace } from "./call.ts";
+import { ConnectionLost, IDLE_MS, type OriginRequest, originFailed, type Trace } from "./call.ts";
 import type { Link, Route } from "./dial.ts";
-import { IDLE_MS } from "./http1.ts";
 
 const MOST_STREAMS = 256;
 /** A client's stream ids end at 2^31. */

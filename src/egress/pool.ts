@@ -4,7 +4,7 @@ import type { AddressPolicy } from "../rules/types.ts";
 import { addressRefusal } from "./address.ts";
 import type { OriginRequest, Trace } from "./call.ts";
 import { dial, type Link, type Route } from "./dial.ts";
-import { Http1Connection } from "./http1.ts";
+import type { Http1Connection } from "./http1.ts";
 import { Http2Connection } from "./http2.ts";
 import type { SessionSlot } from "./socket.ts";
 import { relayBothWays } from "./switched.ts";
@@ -98,12 +98,14 @@ export class Pool implements SessionSlot {
       return await cancellation.race(opening);
     } catch (error) {
       // Others may be waiting for this dial, so it goes on without the request that began it.
-      opening.then((unused) => unused instanceof Http1Connection && unused.link.socket.destroy()).catch(() => {});
+      opening.then((unused) => unused instanceof Http2Connection || unused.link.socket.destroy()).catch(() => {});
       throw error;
     }
   }
 
   async #open(route: Route, http2: boolean | undefined): Promise<Connection> {
+    // undici takes longer to load than the rest of the proxy, so it waits for the first connection.
+    const { Http1Connection } = await import("./http1.ts");
     const link = await dial(route, ["h2", "http/1.1"], this);
     const { socket } = link;
     this.#admitted.set(link, new WeakSet([route.addresses]));

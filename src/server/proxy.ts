@@ -32,6 +32,8 @@ export interface ProxyOptions {
   readonly admin: Endpoint | undefined;
   readonly read: ReadSecret;
   readonly logger: Logger;
+  /** In place of the state folder's, for a proxy that is to take no token but its own. */
+  readonly tokenKey?: Buffer;
   /** This process's number among several. */
   readonly worker?: number;
   /** Answers in place of origins. Nothing is then dialled, not even the cluster's server. */
@@ -55,7 +57,7 @@ export async function startProxy(options: ProxyOptions): Promise<Service> {
   const state = await openSharedState({ folder, url, onError: report("the shared state is unavailable") });
   const listeners = options.admin ? [options.admin] : [];
   const installation: Installation = {
-    tokenKey: loadTokenKey(folder),
+    tokenKey: options.tokenKey ?? loadTokenKey(folder),
     lineage: { fingerprintKey, state, read, secretsSeen: 0 },
     listeners: () => [...listeners, ...announcedListeners(state)],
   };

@@ -83,6 +83,19 @@ it("masks the secrets and nothing else, wherever the chunks end", () =>
     );
   }));
 
+it("masks a secret at any place about the seam of two long pieces", () => {
+  for (let at = 4000; at < 4700; at += 7) {
+    const text = `${"x".repeat(at)}${KEY}${"y".repeat(5000)}`;
+    const masker = new Masker(needlesOf(KEY));
+    const out = [
+      ...masker.pushApart(Buffer.from(text.slice(0, 4096)), false),
+      ...masker.pushApart(Buffer.from(text.slice(4096)), true),
+    ];
+    expect(out).toSatisfy((pieces) => pieces[3].length > 0);
+    expect(Buffer.concat(out).toString()).toBe(text.replace(KEY, "*".repeat(KEY.length)));
+  }
+});
+
 it("holds back the same bytes whatever the secret is, and none after a line's end", () =>
   check(200, textOf(fc.constant(KEY), fc.constant(KEY.slice(0, 9))), sizes, async (text, lengths) => {
     const [right, wrong] = [KEY, "Q".repeat(KEY.length)].map((value) => new Masker(needlesOf(value)));

@@ -111,7 +111,7 @@ async function startFleet({ rules, files = {} }) {
   const [rulesFile, state] = [join(folder, "rules.yaml"), join(folder, "state")];
   const cli = (...words) =>
     postern(words, { cwd: tempFolder(), env: { POSTERN_RULES: join(folder, "none.yaml"), POSTERN_STATE: state } });
-  expect(await cli("run", "--no-isolate", "--", "true")).toMatchObject({ status: 0 });
+  expect(await cli("init")).toMatchObject({ status: 0 });
 
   hosts.valkey.launch(["redis-server", "--protected-mode", "no", "--save", "", "--dir", folder]);
   hosts.balancer.launch(["haproxy", "-db", "-f", join(folder, "haproxy.cfg")]);

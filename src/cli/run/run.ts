@@ -14,7 +14,6 @@ import { readSecret } from "../../secrets/sources.ts";
 import { createOperationalLog } from "../../server/operational-log.ts";
 import { openRulesFile } from "../../server/rules-file.ts";
 import { openStateFolder } from "../../state/folder.ts";
-import { loadTokenKey } from "../../state/keys.ts";
 import { openVault } from "../../state/vault.ts";
 import { chooseAgent } from "../choose-agent.ts";
 import { type LocationOptions, rulesFile, stateFolder } from "../locations.ts";
@@ -64,7 +63,10 @@ export async function run(command: [string, ...string[]], options: RunOptions): 
 
   const [server, { startProxy }] = await Promise.all([child.listener, import("../../server/proxy.ts")]);
   const proxy = { host: "127.0.0.1", port: (server.address() as AddressInfo).port };
+  // With a token that an earlier run left lying about, the command could shed its session's labels.
+  const tokenKey = randomBytes(32);
   const service = await startProxy({
+    tokenKey,
     snapshot: onlyFor(agent, snapshot),
     stateFolder: folder.path,
     // Node's `listen` takes over the socket of a server that it is given.
@@ -87,7 +89,7 @@ export async function run(command: [string, ...string[]], options: RunOptions): 
   publishWgetrc(folder.certs, certsAt);
   const issued = Date.now();
   const session = randomBytes(8).toString("hex");
-  const token = mintToken(loadTokenKey(folder), { agent, session, issued, expires: issued + TOKEN_LIFETIME });
+  const token = mintToken(tokenKey, { agent, session, issued, expires: issued + TOKEN_LIFETIME });
   const placeholders = credentialsOf(snapshot, agent).flatMap(
     (name) => snapshot.credentials.get(name)?.placeholders ?? [],
   );
