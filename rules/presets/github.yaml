@@ -1,17 +1,18 @@
 # The API and git, for the given repositories.
-takes: [repositories, repositoryIds, access, narrowed]
+takes: [repositories, access, lfsUploads, narrowed]
 needs: [repositories]
 starter:
   # git takes only Basic, and the API takes it too.
   credential: "{ type: basic, username: x-access-token, secret: { env: GITHUB_TOKEN } }"
-  keys: ["repositories: [octocat/Hello-World] # put your own here", "access: read # or write"]
+  keys: ["repositories: [octocat/Hello-World] # put your own here", "access: read # or write; to push LFS files too, add lfsUploads: true"]
 rules:
   - id: api
     origin: api.github.com
     credential: true
     methods: [GET, HEAD]
-    # Further pages are linked by the repository's number.
-    paths: ["/repos/{repository}/**", "/repositories/{id}/**", /rate_limit]
+    paths: ["/repos/{repository}/**", /rate_limit]
+    # GitHub links further pages by the repository's number, which a name cannot confine.
+    pagination: same-path
     redirects: &downloads
       origins: [codeload.github.com, objects.githubusercontent.com, release-assets.githubusercontent.com]
   # Work on the content. Settings, keys, hooks, secrets, transfer and deletion stay closed.
@@ -85,3 +86,16 @@ rules:
     methods: [GET, HEAD]
     paths: ["/{repository}/**"]
   - { id: lfs, origin: github-cloud.githubusercontent.com, methods: [GET], paths: [/alambic/media/**] }
+  # The client brings what the LFS API gave it. The storage path names no repository, so this is opened only on request.
+  - id: lfs-upload
+    when: [lfsUploads]
+    origin: github-cloud.s3.amazonaws.com
+    methods: [PUT]
+    paths: [/alambic/media/**]
+    callerAuth: keep
+  - id: lfs-verify
+    when: [lfsUploads]
+    origin: lfs.github.com
+    methods: [POST]
+    paths: ["/{repository}/objects/*/verify"]
+    callerAuth: keep

@@ -125,6 +125,7 @@ function describeRule(rule: Rule): string {
     "labels.refuse": rule.guards?.refuseLabels,
     approve: rule.guards?.approve ? ["true"] : [],
     limit: rule.guards?.limits.map(({ requests, per }) => `${requests} per ${formatDuration(per)}`),
+    pagination: rule.pagesOnSamePath ? ["same-path"] : [],
     capture: rule.capture ? ["true"] : [],
   });
 }

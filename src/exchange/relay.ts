@@ -3,16 +3,15 @@ import { maskResponse } from "../masking/response.ts";
 import type { Grant } from "../rules/types.ts";
 import { outOfMemory } from "./budget.ts";
 import type { Journal } from "./journal.ts";
+import { withPagesOnSamePath } from "./page-links.ts";
 import type { Passage } from "./passage.ts";
 import { reachesAgent, stripResponse } from "./strip.ts";
 
 /** The origin's response as the agent may see it: stripped, filtered, masked, and counted as it is read. */
-export function screen(
-  passage: Passage,
-  { callerAuth, guards }: Grant,
-  response: Response,
-): Response | Promise<Response> {
-  const { status, statusText, headers, body } = stripResponse(response, callerAuth);
+export function screen(passage: Passage, grant: Grant, response: Response): Response | Promise<Response> {
+  const { rule, callerAuth, guards } = grant;
+  const { status, statusText, headers: kept, body } = stripResponse(response, callerAuth);
+  const headers = rule.pagesOnSamePath ? withPagesOnSamePath(kept, grant) : kept;
   const stripped = { status, statusText, headers, body: body && new RelayedBody(body, callerAuth, passage.journal) };
   return guards?.mcp ? filterThenMask(passage, stripped, guards.mcp.allowsTool) : mask(passage, stripped);
 }

@@ -14,7 +14,7 @@ interface Placed {
   readonly origins: readonly OriginPattern[] | undefined;
 }
 
-const PLAINTEXT_KEYS = ["methods", "paths", "credential", "redirects", "capture", ...GUARD_KEYS] as const;
+const PLAINTEXT_KEYS = ["methods", "paths", "credential", "redirects", "pagination", "capture", ...GUARD_KEYS] as const;
 
 /** `places` gives each rule's position in the file as written, where a preset is one entry. */
 export function* conflictsIn(file: RulesFile, places: readonly number[]): Generator<Problem> {

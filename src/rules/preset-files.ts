@@ -3,12 +3,12 @@ import { readDocument } from "./document.ts";
 
 const FOLDER = new URL("../../rules/presets/", import.meta.url);
 
-export const PARAMETERS = ["origin", "repositories", "repositoryIds", "access", "narrowed"] as const;
+export const PARAMETERS = ["origin", "repositories", "access", "lfsUploads", "narrowed"] as const;
 export type Parameter = (typeof PARAMETERS)[number];
 
-export type Condition = "mirror" | "public" | "read" | "write" | "login" | "anonymous" | "narrowed";
+export type Condition = "mirror" | "public" | "read" | "write" | "login" | "anonymous" | "narrowed" | "lfsUploads";
 
-/** A rule as in a rules file, but for these keys. Paths may have `{base}`, `{repository}` and `{id}` in them. */
+/** A rule as in a rules file, but for these keys. Paths may have `{base}` or `{repository}` in them. */
 export interface Template {
   readonly id: string;
   /** All must hold. A rule for `mirror` has no origin of its own. */

@@ -21,7 +21,7 @@ export function expandPresets(written: WrittenFile): Expansion {
     const templates = readPreset(entry.preset).rules.filter(({ when = [] }) => when.every((it) => conditions[it]));
     problems.push(...faultsOf(entry, templates, index));
     const stem = entry.id ?? (use > 1 ? `${entry.preset}~${use}` : entry.preset);
-    return templates.flatMap((template) => fill(template, entry, stem, conditions.narrowed));
+    return templates.flatMap((template) => fill(template, entry, stem));
   });
   const places = groups.flatMap((group, index) => group.map(() => index));
   return { file: { ...written, rules: groups.flat() }, places, problems };
@@ -36,6 +36,7 @@ function conditionsOf(entry: PresetEntry, file: WrittenFile): Record<Condition, 
     write: access === "write",
     login: credential !== undefined,
     anonymous: credential === undefined,
+    lfsUploads: entry.lfsUploads === true,
     narrowed: entry.narrowed ?? credential?.every((name) => isNarrowedApp(name, entry, file)) ?? false,
   };
 }
@@ -63,22 +64,21 @@ function* faultsOf(entry: PresetEntry, templates: readonly Template[], index: nu
   if (entry.access === "write" && takes.includes("access") && !(entry.credential && entry.repositories)) {
     yield fault("access", 'can be write only with "credential" and "repositories". Add them.');
   }
+  if (entry.lfsUploads && takes.includes("lfsUploads") && entry.access !== "write") {
+    yield fault("lfsUploads", 'needs "access: write". Add that, or remove this.');
+  }
   if (entry.redirects && !entry.origin) yield fault("redirects", "is only for a mirror. Remove it.");
   if (entry.credential && templates.length > 0 && !templates.some(({ credential }) => credential)) {
     yield fault("credential", 'is only for a mirror. Name that under "origin", or remove this.');
   }
 }
 
-function fill(template: Template, entry: PresetEntry, stem: string, narrowed: boolean): RuleEntry[] {
+function fill(template: Template, entry: PresetEntry, stem: string): RuleEntry[] {
   const { when, credential, ...keys } = template;
-  const { agents, addresses, labels, approve, limit, capture, repositories = ["*/*"], repositoryIds = [] } = entry;
+  const { agents, addresses, labels, approve, limit, capture, repositories = ["*/*"] } = entry;
   const mirrors = when?.includes("mirror") ? (entry.origin ?? []) : [undefined];
   return mirrors.map((mirror, index) => {
-    const values = {
-      "{base}": [mirror?.path ?? ""],
-      "{repository}": repositories,
-      "{id}": narrowed ? ["*"] : repositoryIds.map(String),
-    };
+    const values = { "{base}": [mirror?.path ?? ""], "{repository}": repositories };
     const paths = template.paths?.flatMap((path) => {
       const found = Object.entries(values).find(([mark]) => path.includes(mark));
       return found ? found[1].map((value) => path.replace(found[0], () => value)) : path;

@@ -5,7 +5,7 @@ import { credential } from "./credential-schema.ts";
 import { formatEndpoint, parseEndpoint } from "./endpoint.ts";
 import { addressRange, filePath, method, name, oneOrMore, originPattern, parsed, pathGlob } from "./fields.ts";
 import { guardKeys } from "./guard-schema.ts";
-import { count, duration, limits, size } from "./limits.ts";
+import { duration, limits, size } from "./limits.ts";
 import { parseOriginPattern } from "./origins.ts";
 import { PRESET_NAMES } from "./preset-files.ts";
 import { parseDuration } from "./quantities.ts";
@@ -42,6 +42,7 @@ export const rule = z.strictObject({
     })
     .optional()
     .describe("Follow redirects: on the same origin, and without the credential to these origins."),
+  pagination: z.literal("same-path").optional().describe("Points links to further pages at the path asked for."),
   intercept: z.boolean().optional().describe("false relays the TLS tunnel unopened."),
   ...guardKeys,
   capture: z.boolean().optional().describe("Keeps headers and bodies, secrets masked, for export and playback."),
@@ -65,10 +66,8 @@ const preset = z.strictObject({
   id: name.optional().describe("Starts the id of each of its rules. Default: the preset's name."),
   origin: oneOrMore(mirror).optional().describe("For a package manager: the mirror's URL."),
   repositories: oneOrMore(repository).optional().describe("Each as OWNER/NAME or OWNER/*."),
-  repositoryIds: oneOrMore(count)
-    .optional()
-    .describe("GitHub's numbers for them, which its links to further pages use."),
   access: z.enum(["read", "write"]).optional().describe("Default: read."),
+  lfsUploads: z.boolean().optional().describe("Opens GitHub's LFS storage, which all repositories share, to uploads."),
   narrowed: z.boolean().optional().describe("The token itself reaches only these repositories, so GraphQL is open."),
 });
 

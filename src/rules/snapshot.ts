@@ -131,6 +131,7 @@ function compileRule(entry: Named<RuleEntry>, types: Decisive["credentials"]): R
     guards,
     matchesAnyReading: guards && paths && matchAnyReading(paths),
     capture: entry.capture ?? false,
+    pagesOnSamePath: entry.pagination === "same-path",
     followsRedirects: redirects !== undefined,
     redirects: redirects && {
       origins: new Set(redirects.origins?.map(({ text }) => text)),

@@ -125,6 +125,7 @@ export interface Rule extends Scope {
   /** Only a guarded rule with `paths` has it. */
   readonly matchesAnyReading: PathMatcher | undefined;
   readonly capture: boolean;
+  readonly pagesOnSamePath: boolean;
   /** Whether the rule has `redirects`. */
   readonly followsRedirects: boolean;
   /** `origins` holds the text of each pattern. */

@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { expect, it } from "vitest";
 import { startAgent } from "../support/clients.ts";
 import { LOOPBACK, PASSWORD, sendJson } from "../support/credentials.ts";
-import { launch, run, startOrigin, tempFolder } from "../support/index.ts";
+import { bareRepository } from "../support/git.ts";
+import { startOrigin } from "../support/index.ts";
 
 const SHORT_LIVED = "RemoteAuth short-lived-3b7f19";
 const LOGIN = `Basic ${btoa(`x-access-token:${PASSWORD}`)}`;
@@ -12,8 +13,7 @@ const ASSET = randomBytes(3 << 20);
 
 /** A git host that takes only Basic. Its LFS API sends clients to `storage`, with a token for that. */
 async function startForge() {
-  const root = tempFolder();
-  await run("git", ["init", "--bare", "--initial-branch=main", join(root, "acme/site.git")]);
+  const { serveGit } = await bareRepository();
   const objects = new Map();
   const store = ({ method, url, headers }, res, { bytes }) => {
     if (headers.authorization !== SHORT_LIVED) return res.writeHead(403).end();
@@ -30,15 +30,7 @@ async function startForge() {
   async function serve({ url, headers }, res, { body, bytes }) {
     if (headers.authorization !== LOGIN) return res.writeHead(401, { "www-authenticate": 'Basic realm="git"' }).end();
     if (url.endsWith("/objects/batch")) return batch(res, JSON.parse(body));
-    const [, listing, service] = /(\?service=)?git-(upload-pack|receive-pack)$/.exec(url) ?? [];
-    if (!service) return res.writeHead(404).end();
-    const args = [service, "--stateless-rpc", ...(listing ? ["--advertise-refs"] : []), join(root, "acme/site.git")];
-    const git = launch("git", args);
-    res.setHeader("content-type", `application/x-git-${service}-${listing ? "advertisement" : "result"}`);
-    const title = `# service=git-${service}\n`;
-    if (listing) res.write(`${(title.length + 4).toString(16).padStart(4, "0")}${title}0000`);
-    git.stdin.on("error", () => {}).end(bytes);
-    git.stdout.pipe(res);
+    serveGit(url, bytes, res);
   }
   return { storage, git: await startOrigin(serve, { host: "git.test" }) };
 }

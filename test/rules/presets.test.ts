@@ -50,9 +50,8 @@ const CASES = {
     bare GET sum.golang.org/lookup/rsc.io/quote@v1.5.2
     bare GET storage.googleapis.com/proxy-golang-org-prod/a.zip
     no GET storage.googleapis.com/other/a.zip`,
-  [`${GITHUB}, credential: k, repositoryIds: 7`]: `
+  [`${GITHUB}, credential: k`]: `
     k GET api.github.com/repos/acme/site/issues
-    k GET api.github.com/repositories/7/issues?page=2
     k GET github.com/acme/site.git/info/refs?service=git-upload-pack
     k POST github.com/acme/site/git-upload-pack
     bare GET github-cloud.githubusercontent.com/alambic/media/1
@@ -63,7 +62,6 @@ const CASES = {
     no POST api.github.com/graphql query`,
   [`${GITHUB}, credential: app`]: `
     app POST api.github.com/graphql query
-    app GET api.github.com/repositories/8/issues?page=2
     no POST api.github.com/graphql mutation`,
   [`${GITHUB}, credential: [app, wide]`]: "no POST api.github.com/graphql query",
   [`${GITHUB}, credential: k, access: write, narrowed: true`]: `
@@ -72,7 +70,13 @@ const CASES = {
     k POST github.com/acme/site.git/git-receive-pack
     no POST github.com/acme/other.git/git-receive-pack
     no DELETE api.github.com/repos/acme/site
+    no PUT github-cloud.s3.amazonaws.com/alambic/media/1/ab/cd/abcd
     no POST api.github.com/repos/acme/site/keys`,
+  [`${GITHUB}, credential: k, access: write, lfsUploads: true`]: `
+    bare PUT github-cloud.s3.amazonaws.com/alambic/media/1/ab/cd/abcd
+    bare POST lfs.github.com/acme/site/objects/abcd/verify
+    no POST lfs.github.com/acme/other/objects/abcd/verify
+    no POST lfs.github.com/acme/site/objects/batch`,
   'huggingface, credential: k, repositories: "acme/*"': `
     k HEAD huggingface.co/acme/m/resolve/main/config.json
     k GET huggingface.co/api/models/acme/m/xet-read-token/main
@@ -139,6 +143,7 @@ it.each([
   ["pypi, credential: k", /only for a mirror/],
   ["openai, credential: typo", /not defined/],
   ["github, repositories: acme/..", /not a repository/],
+  ["github, repositories: a/b, lfsUploads: true", /needs "access: write"/],
   ["docker-hub, access: write", /can be write only with/],
 ])("points at the line of { preset: %s }", (entry, message) => {
   expect(() => load("go", entry)).toThrow(new RegExp(`^r:8:\\d+: [^\\n]*${message.source}[^\\n]*$`));
