@@ -23,6 +23,9 @@ export class View {
   readonly #granted = new Map<string, Access>();
   readonly #links = new Set<string>();
 
+  /** The real paths that only a mount of their own keeps read-only. */
+  readonly frozen = new Set<string>();
+
   /** Takes a real path. The deepest mount decides. */
   accessTo(path: string): Access {
     return this.#mounts.get(path) ?? (path === "/" ? "private" : this.accessTo(dirname(path)));
@@ -60,7 +63,9 @@ export class View {
   /** Makes a path read-only, unless the user granted that very path. */
   freeze(path: string): void {
     const route = routeOf(path);
-    if (route.exists && this.accessTo(route.end) === "write" && !this.isGranted(route.end)) this.#mount(route, "read");
+    if (!route.exists || this.accessTo(route.end) !== "write" || this.isGranted(route.end)) return;
+    this.#mount(route, "read");
+    this.frozen.add(route.end);
   }
 
   /** Gives the real path if that took a mount, and throws if no mount would do. */

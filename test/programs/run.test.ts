@@ -165,6 +165,15 @@ describe("the files", () => {
     expect(started.errors).toContain("key was replaced");
   });
 
+  it("end the command when git's settings, which it may not change, are replaced from outside", async () => {
+    const { at, start } = laptop({ files: { "project/.git/config": "", next: "" } });
+    const started = await start("echo ready; sleep 5; echo planted > .git/config", "--write", ".git");
+    renameSync(at("next"), at("project/.git/config"));
+    const ended = await started.ended;
+    expect([readFileSync(at("project/.git/config"), "utf8"), ended]).toEqual(["", [137, null]]);
+    expect(started.errors).toContain(".git/config was replaced");
+  });
+
   it("that a reload brings within reach keep the new rules out", async () => {
     const { at, start, setRules } = laptop({ files: { "project/new-key": SECRET } });
     const started = await start("echo ready; sleep 50");
