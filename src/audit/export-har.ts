@@ -1,12 +1,10 @@
-import { isUtf8 } from "node:buffer";
 import { STATUS_CODES } from "node:http";
-import { brotliDecompressSync, unzipSync } from "node:zlib";
-import { type Headers, header } from "../http/message.ts";
+import type { Headers } from "../http/message.ts";
 import type { Capture, WithCapture } from "./capture.ts";
+import { contentOf } from "./captured-content.ts";
 import { describeExchange, type Exchange, type Leg } from "./exchange.ts";
 import { safeJson } from "./text.ts";
 
-const LARGEST_DECODED = 16 * 1024 * 1024;
 const VERSIONS: Record<string, string> = { "http/1.1": "HTTP/1.1", h2: "HTTP/2", websocket: "HTTP/1.1" };
 
 /** HAR 1.2, with an entry for each request and hop that has a URL. */
@@ -70,19 +68,4 @@ function entry(exchange: Exchange, leg: Leg, url: string, next: Leg | undefined,
 
 function namesAndValues(headers: Headers = []): object[] {
   return headers.flatMap((name, i) => (i % 2 === 0 ? { name, value: headers[i + 1] } : []));
-}
-
-/** HAR holds a body as it is after its content coding. One that cannot be decoded is given as it travelled. */
-function contentOf({ headers, body }: Capture["request"]): object {
-  let bytes: Buffer = Buffer.from(body?.base64 ?? "", "base64");
-  const coding = header(headers, "content-encoding")?.toLowerCase();
-  let comment = body?.whole ? undefined : "only the start was captured";
-  try {
-    if (coding)
-      bytes = (coding === "br" ? brotliDecompressSync : unzipSync)(bytes, { maxOutputLength: LARGEST_DECODED });
-  } catch {
-    comment ??= "not decoded";
-  }
-  const text = isUtf8(bytes) ? { text: bytes.toString() } : { text: bytes.toString("base64"), encoding: "base64" };
-  return { mimeType: header(headers, "content-type") ?? "x-unknown", ...text, comment };
 }

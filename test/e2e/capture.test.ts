@@ -48,7 +48,7 @@ describe("capture", () => {
   it("keeps headers and bodies for the rules that ask, and exports them", () => {
     expect(entry("/echo").request.headers).toContainEqual({ name: "x-note", value: "kept" });
     expect(entry("/echo").request.postData.text).toBe(`leak ${"*".repeat(OTHER.length)}`);
-    expect(entry("/zipped").response.content.text).toBe("unzipped");
+    expect(entry("/zipped").response.content).toMatchObject({ text: "unzipped", size: "unzipped".length });
     expect(entry("/unrecorded").response.headers).toEqual([]);
   });
 
