@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Document, isScalar, visit } from "yaml";
 import type { RecordedRules } from "../audit/exchange.ts";
-import { createReplayer, type Replay } from "../audit/replay.ts";
+import { createReplayer, dependsOnHistory, type Replay } from "../audit/replay.ts";
 import { parseRules } from "../rules/load.ts";
 import { type Catalog, originOf } from "./catalog.ts";
 
@@ -25,14 +25,19 @@ export interface Trial {
 
 /** Decides these rows again. The rules are only parsed: no file, variable or command that they name is touched. */
 export async function tryRules(text: string, catalog: Catalog, rows: Uint32Array, signal: AbortSignal): Promise<Trial> {
-  const decideAgain = createReplayer(parseRules(text, "candidate"));
+  const candidate = parseRules(text, "candidate");
+  const decideAgain = createReplayer(candidate);
+  const replayed = dependsOnHistory(candidate) ? withTheirSessions(catalog, rows) : rows;
+  const chosen = new Uint8Array(catalog.columns.time.length);
+  for (const row of rows) chosen[row] = 1;
   const totals = { same: 0, differs: 0, unknown: 0, recorded: 0 };
   const changes = new Map<string, Change>();
   let omitted = 0;
-  for (const [index, row] of rows.entries()) {
+  for (const [index, row] of replayed.entries()) {
     if (index % ROWS_IN_A_TURN === 0) await nextTurn(undefined, { signal });
     const exchange = catalog.get(row);
     const replay = decideAgain(exchange);
+    if (!chosen[row]) continue;
     totals[replay.result] += exchange.count ?? 1;
     if (replay.result === "same" || replay.result === "recorded") continue;
     const { id, agent } = exchange.intent;
@@ -45,6 +50,13 @@ export async function tryRules(text: string, catalog: Catalog, rows: Uint32Array
     else if (!changes.has(key)) omitted++;
   }
   return { totals, changes: [...changes.values()].sort((a, b) => b.count - a.count), omitted };
+}
+
+/** What a filter hides may have labelled a session all the same. */
+function withTheirSessions({ columns, kinds, select }: Catalog, rows: Uint32Array): Uint32Array {
+  const sessionOf = (row: number): string | undefined => kinds[columns.kind[row] as number]?.session;
+  const sessions = new Set(Array.from(rows, sessionOf));
+  return select({}).filter((row) => sessions.has(sessionOf(row)));
 }
 
 /** The parts of a snapshot in the log that the console shows. */

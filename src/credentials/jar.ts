@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { Cookie, CookieJar, cookieCompare, defaultPath, domainMatch, pathMatch } from "tough-cookie";
+import { Cookie, CookieJar, cookieCompare, defaultPath, domainMatch, getPublicSuffix, pathMatch } from "tough-cookie";
 import { withoutQuery } from "../http/message.ts";
 import type { Origin, Target } from "../rules/target.ts";
 import type { Limits } from "../rules/types.ts";
@@ -21,6 +21,7 @@ interface View {
 }
 
 const SHORTEST_SECRET_COOKIE = 16;
+const SPECIAL_USE = { allowSpecialUseDomain: true };
 const LONGEST_LIFE_SECONDS = 400 * 24 * 60 * 60;
 
 /** An RFC 6265 cookie jar, with the limits and the later rules (RFC 6265bis) that tough-cookie leaves out. */
@@ -59,8 +60,8 @@ export class Jar {
       cookie.maxAge = null;
     }
     if (!cookie.path?.startsWith("/")) cookie.path = defaultPath(withoutQuery(target.path));
-    // RFC 6265, 5.3: an address can only name itself, which tough-cookie takes for a public suffix.
-    if (cookie.domain === target.origin.host && !/[a-z]$/.test(cookie.domain)) cookie.domain = null;
+    // RFC 6265, 5.3: an address, or a name like `wiki`, may name itself, which tough-cookie takes for a public suffix.
+    if (cookie.domain === target.origin.host && !getPublicSuffix(cookie.domain, SPECIAL_USE)) cookie.domain = null;
     if (!this.#jar.setCookieSync(cookie, target.origin.text, { ignoreError: true })) return [];
     const key = `${cookie.domain};${cookie.path};${cookie.key}`;
     const touched = [key];

@@ -4,6 +4,7 @@ import { Refused } from "../rules/refusal.ts";
 import { urlOf } from "../rules/target.ts";
 import type { Grant } from "../rules/types.ts";
 import { outOfMemory } from "./budget.ts";
+import { admit } from "./guards.ts";
 import type { Hop } from "./hop.ts";
 import { judge } from "./judge.ts";
 import { ownCalls } from "./own-call.ts";
@@ -51,12 +52,12 @@ export async function awaitApproval(passage: Passage, grant: Grant, hop: Hop): P
     throw new Refused("proxy_auth_required", "The token expired while the request waited.");
   await checkStanding(passage);
   const now = await judge(passage, hop);
-  passage.guards = now.guards;
-  if (now.credential === grant.credential && now.callerAuth === grant.callerAuth) return now;
-  throw new Refused(
-    "approval_denied",
-    "The rules changed while the request waited: it would go with another credential.",
-  );
+  if (now.credential !== grant.credential || now.callerAuth !== grant.callerAuth) {
+    const detail = "The rules changed while the request waited: it would go with another credential.";
+    throw new Refused("approval_denied", detail);
+  }
+  await admit(passage, now, hop, grant);
+  return now;
 }
 
 /** The operator must see that a POST is really a DELETE, or that a GET opens a socket. */

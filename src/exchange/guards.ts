@@ -19,11 +19,14 @@ import { throwIfWithdrawn } from "./standing.ts";
 
 const SESSION_HEADER = /^mcp[-_.]session[-_.]id$/i;
 
-/** Before a hop is sent. Gives no promise for a request with no guards and no MCP session. */
-export function admit(passage: Passage, grant: Grant, hop: Hop): Promise<void> | undefined {
+/**
+ * Before a hop is sent. Gives no promise for a request with no guards and no MCP session.
+ * `earlier` is the grant under which it was admitted before it was held: no limit counts it twice.
+ */
+export function admit(passage: Passage, grant: Grant, hop: Hop, earlier?: Grant): Promise<void> | undefined {
   const session = mcpSessionIn(hop.headers);
   passage.guards = grant.guards;
-  return grant.guards || session !== undefined ? admitGuarded(passage, grant, hop, session) : undefined;
+  return grant.guards || session !== undefined ? admitGuarded(passage, grant, hop, session, earlier) : undefined;
 }
 
 async function admitGuarded(
@@ -31,6 +34,7 @@ async function admitGuarded(
   grant: Grant,
   { upload }: Hop,
   session: string | undefined,
+  earlier: Grant | undefined,
 ): Promise<void> {
   const { state } = passage.gateway;
   const { guards } = grant;
@@ -40,7 +44,10 @@ async function admitGuarded(
     // A rule without `mcp` binds nothing, but is no way into a session that another rule has bound.
     if (guards?.mcp || isMcpSessionBound(state, session, owner.origin)) checkMcpSession(state, session, owner);
   }
-  for (const limit of guards?.limits ?? []) await countRequest(state, passage.request.caller.agent, limit.rule, limit);
+  for (const limit of guards?.limits ?? []) {
+    if (earlier?.guards?.limits.some(({ rule }) => rule === limit.rule)) continue;
+    await countRequest(state, passage.request.caller.agent, limit.rule, limit);
+  }
   if (!upload || !guards?.refuseLabels.length) return;
   // Another process may have labelled the session a moment ago, so each piece asks before it goes.
   upload.beforeEachPiece = async (): Promise<void> => {

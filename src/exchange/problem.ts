@@ -15,6 +15,7 @@ const ERROR_TYPES: Partial<Record<RefusalCode, string>> = {
   upstream_timeout: "http_response_timeout",
   credential_unavailable: "proxy_configuration_error",
   audit_unavailable: "proxy_internal_error",
+  state_unavailable: "proxy_internal_error",
   overloaded: "connection_limit_reached",
 };
 

@@ -40,6 +40,10 @@ export function withdrawal({ gateway, request, journal, guards }: Passage): Refu
       "revoked",
     );
   }
+  // What it still brings would reach a session that is no longer marked.
+  if (journal.labelsAdded?.some((label) => !labelsOf(gateway.state, request.caller).includes(label))) {
+    return new Refused("label_denied", "An operator cleared this session's labels while it was reading this answer.");
+  }
   if (!guards?.refuseLabels.length) return undefined;
   // A rule may refuse the label that it adds. Its own answer is not cut off for that, once nothing more can go up.
   const own = journal.upload?.complete === false ? [] : guards.addLabels;

@@ -1,4 +1,4 @@
-const OVERRIDE_HEADER = /^x[-_](?:http[-_]method(?:[-_]override)?|method[-_]override)$/i;
+const OVERRIDE_HEADER = /^x[-_.](?:http[-_.]method(?:[-_.]override)?|method[-_.]override)$/i;
 // PHP reads `.method` as `_method` and skips leading spaces; Google's APIs take `$httpMethod`, Salesforce `_HttpMethod`.
 const OVERRIDE_PARAMETER =
   /^\s*(?:[_.]method|[_.$]http[-_]?method|x[-_.]http[-_.]method(?:[-_.]override)?|x[-_.]method[-_.]override)(?:$|[[\0])/i;

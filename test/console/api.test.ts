@@ -121,6 +121,21 @@ it("starts from rules that change nothing, and tries others without touching wha
   expect((await api("trial", "version: 1\nrulez: []")).error).toMatch(/^candidate:2:1: /);
 });
 
+it("labels a session in a trial by exchanges that the filter hides", async () => {
+  const log = openLog();
+  await log.record("read", { url: "https://api.test/customers" });
+  await log.record("leak", { url: "https://api.test/paste" });
+  await log.record("honest", { url: "https://api.test/paste", session: "another" });
+  await log.close();
+  const rule = (path, labels) => ({ origin: "https://api.test", credential: "key", paths: [path], labels });
+  const rules = [rule("/customers", { add: ["private"] }), rule("/paste", { refuse: ["private"] })];
+  const api = await apiOn(log.folder);
+  expect(await api("trial?q=paste", JSON.stringify({ ...RULES, rules }))).toMatchObject({
+    totals: { same: 1, differs: 1 },
+    changes: [{ example: { id: "leak" }, now: { code: "label_denied" } }],
+  });
+});
+
 it("gives back each exchange, and finds what a plain search finds", () => {
   const word = fc.string({ unit: fc.constantFrom("x", "Y", "É", "/", "😀", '"'), minLength: 1, maxLength: 6 });
   const property = fc.property(fc.array(word, { minLength: 300, maxLength: 700 }), word, (urls, wanted) => {

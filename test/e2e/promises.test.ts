@@ -182,7 +182,7 @@ describe("what was judged is what is sent", () => {
     },
   );
 
-  it.fails("lets no other method in by an override spelt with dots, as PHP reads it", async () => {
+  it("lets no other method in by an override spelt with dots, as PHP reads it", async () => {
     await proxy.request(`${api.url}/read/a`, { method: "POST", headers: { "X.HTTP.Method.Override": "DELETE" } });
     expect(api.requests.flatMap((seen) => seen.rawHeaders)).not.toContain("DELETE");
   });

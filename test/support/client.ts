@@ -14,7 +14,7 @@ function split(url) {
   return { scheme, authority, target, host: hostname.replace(/^\[|\]$/g, ""), path: path || "/" };
 }
 
-function answerOf(status, headers, body, more) {
+export function answerOf(status, headers, body, more = {}) {
   const text = body.toString();
   const refused = /^application\/problem\+json/.test(headers["content-type"]) && text;
   const json = () => JSON.parse(text);
