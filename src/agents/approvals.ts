@@ -21,6 +21,8 @@ export interface ApprovalRequest extends Session {
   readonly credential: string | undefined;
   readonly method: string;
   readonly url: string;
+  /** Each as `Name: value`. */
+  readonly headers?: readonly string[] | undefined;
   readonly body: BodyPreview | undefined;
   /** Milliseconds since the epoch. */
   readonly deadline: number;

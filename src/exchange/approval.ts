@@ -10,6 +10,7 @@ import { judge } from "./judge.ts";
 import { ownCalls } from "./own-call.ts";
 import type { Passage } from "./passage.ts";
 import { checkStanding } from "./standing.ts";
+import { stripRequest } from "./strip.ts";
 
 /** Holds a request until an operator approves it, and then decides it again under the rules of that moment. */
 export async function awaitApproval(passage: Passage, grant: Grant, hop: Hop): Promise<Grant> {
@@ -25,6 +26,7 @@ export async function awaitApproval(passage: Passage, grant: Grant, hop: Hop): P
     method: describeMethod(passage),
     // Only known secrets are hidden: an operator must see what a parameter named `token` would carry out.
     url: journal.redact(urlOf(grant.target)),
+    headers: headerLines(hop).map((line) => journal.redact(line)),
     body: body && previewOf(body, (text) => journal.redact(text)),
     deadline: Date.now() + setup.snapshot.approvals.timeout,
   };
@@ -64,6 +66,12 @@ export async function awaitApproval(passage: Passage, grant: Grant, hop: Hop): P
 function describeMethod({ request, journal }: Passage): string {
   const also = [...(journal.decision?.overrides ?? []), ...(request.wire === "websocket" ? ["WebSocket"] : [])];
   return also.length > 0 ? `${request.method} (as ${also.join(", ")})` : request.method;
+}
+
+/** A header can choose the action, as `X-Amz-Target` does, or carry data out. The caller's credentials are left out. */
+function headerLines({ headers }: Hop): string[] {
+  const sent = stripRequest(headers, undefined, false, []);
+  return sent.flatMap((name, i) => (i % 2 === 0 ? `${name}: ${sent[i + 1]}` : []));
 }
 
 /** What is approved is what is sent, so all of it must be here first. */

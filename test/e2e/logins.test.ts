@@ -23,8 +23,8 @@ const codeFor = async (token, path) =>
   (await proxy.client({ token }).request(api.url + path, { via: "absolute" })).code;
 
 it("refuses a token that expired inside its open tunnels, and closes its WebSocket", async () => {
-  const agent = agentOn(proxy, "HTTP/1.1", { ttl: 1500 });
-  const expiry = sleep(1510);
+  const agent = agentOn(proxy, "HTTP/1.1", { ttl: 2500 });
+  const expiry = sleep(2510);
   const { tunnel, http2 } = agent.client;
   const [socket, session, ws] = await Promise.all([tunnel(api.url), http2(api.url), agent.webSocket(`${api.url}/ws`)]);
   await Promise.all([expiry, once(ws, "close")]);

@@ -33,10 +33,11 @@ function asJson({ since, deadline, credential, body, ...rest }: HeldRequest): st
   return `${safeJson({ ...rest, credential: credential ?? null, body: body ?? null, ...times })}\n`;
 }
 
-function asText({ id, method, url, agent, session, credential, deadline, body }: HeldRequest): string {
+function asText({ id, method, url, headers = [], agent, session, credential, deadline, body }: HeldRequest): string {
   const lines = [
     `${id}  ${method} ${url}`,
     `  agent ${agent}, session ${session}, credential ${credential ?? "none"}, waits until ${formatTime(deadline)}`,
+    ...headers.map((line) => `  > ${line}`),
   ];
   if (body) {
     lines.push(`  body ${formatSize(body.size)}, SHA-256 ${body.sha256}`);

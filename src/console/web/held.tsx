@@ -32,7 +32,7 @@ interface CardProps {
 }
 
 function HeldCard({ request, position, onAnswered }: CardProps): JSX.Element {
-  const { id, method, url, body, deadline, since: _, agent, session, credential, ...rest } = request;
+  const { id, method, url, headers = [], body, deadline, since: _, agent, session, credential, ...rest } = request;
   const [restingAt, setRestingAt] = useState<number>();
   const [isAnswered, setAnswered] = useState(false);
 
@@ -67,6 +67,7 @@ function HeldCard({ request, position, onAnswered }: CardProps): JSX.Element {
           body: body ? `${size(body.size)}, SHA-256 ${body.sha256}` : "none",
         }}
       />
+      {headers.length > 0 && <Lines of={headers.join("\n")} />}
       {body && <Lines of={body.preview} />}
       {body?.truncated && (
         <p class="notice warn">The body goes on. Only its start is shown, but approving sends all of it.</p>

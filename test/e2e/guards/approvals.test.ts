@@ -41,9 +41,15 @@ async function hold(agent, options = { body: "v2" }) {
 
 it("shows a held request on the command line, sends it once when approved, and logs who did", async () => {
   const agent = agentOn(proxy, "HTTP/1.1");
-  const { id, answer } = await hold(agent);
+  const sent = { "x-action": `Delete ${KEY}`, authorization: "Bearer mine" };
+  const { id, answer } = await hold(agent, { body: "v2", headers: sent });
   const body = { preview: "v2", sha256: createHash("sha256").update("v2").digest("hex") };
-  const listed = jsonLines(await proxy.stdoutOf("approvals", "list", "--json"));
+  const [json, shown] = await Promise.all(
+    [["--json"], []].map((flags) => proxy.stdoutOf("approvals", "list", ...flags)),
+  );
+  expect(shown).toMatch(/\n {2}> x-action: Delete .*\n {2}\| v2\n/s);
+  for (const hidden of [KEY, "mine"]) expect(json + shown).not.toContain(hidden);
+  const listed = jsonLines(json);
   expect(listed).toMatchObject([{ id, agent: "default", credential: "key", method: "POST", url, body }]);
   expect(api.connections).toBe(0);
   await proxy.stdoutOf("approvals", "approve", id, "--by", "on-call");
