@@ -14,20 +14,23 @@ export interface Tunnel {
   readonly wrongName: boolean;
 }
 
-/** Counts open connections under the names of those who hold them. */
+/** The open connections of each holder, oldest first. */
 export class Census {
-  readonly #counts = new Map<string, number>();
+  readonly #held = new Map<string, Set<Connection>>();
 
-  enter(holder: string, limit: number): boolean {
-    const count = this.#counts.get(holder) ?? 0;
-    if (count < limit) this.#counts.set(holder, count + 1);
-    return count < limit;
+  /** The holder's oldest connection, if it has as many as `limit`. */
+  oldestIfFull(holder: string, limit: number): Connection | undefined {
+    const held = this.#held.get(holder);
+    return held && held.size >= limit ? held.values().next().value : undefined;
   }
 
-  leave(holder: string): void {
-    const count = this.#counts.get(holder) ?? 0;
-    if (count > 1) this.#counts.set(holder, count - 1);
-    else this.#counts.delete(holder);
+  enter(holder: string, connection: Connection): void {
+    this.#held.set(holder, (this.#held.get(holder) ?? new Set<Connection>()).add(connection));
+  }
+
+  leave(holder: string, connection: Connection): void {
+    const held = this.#held.get(holder);
+    if (held?.delete(connection) && held.size === 0) this.#held.delete(holder);
   }
 }
 
@@ -41,6 +44,8 @@ export class Connection {
   caller: Caller | undefined;
   /** The exchanges under way, which end when it does. */
   readonly exchanges = new Set<Cancellation>();
+  /** How many HTTP/1 requests wait for the answer to an earlier one. */
+  pipelined = 0;
   readonly #census: Census;
   #holder: string | undefined;
   #deadline: NodeJS.Timeout | undefined;
@@ -54,11 +59,17 @@ export class Connection {
     socket.on("error", () => {}).once("close", () => this.#closed());
   }
 
-  /** Whether there is room for one more connection that has not logged in. It has until the deadline to do so. */
-  admit(onLate: () => void): boolean {
-    const { anonymousConnections } = this.gateway.setup.snapshot.limits;
+  /**
+   * Counts it as not logged in, until the deadline. If its address has too many such, this gives the oldest, which must
+   * go: were the newest refused, one agent's idle connections would lock out every other at that address.
+   */
+  admit(onLate: () => void): Connection | undefined {
+    const holder = `address ${this.client}`;
+    const displaced = this.#census.oldestIfFull(holder, this.gateway.setup.snapshot.limits.anonymousConnections);
+    if (displaced) displaced.#countAs(undefined);
+    this.#countAs(holder);
     this.setDeadline(onLate);
-    return this.#countAs(`address ${this.client}`, anonymousConnections);
+    return displaced;
   }
 
   /** Checks the login of one request. The token's signature is verified once for each snapshot. */
@@ -70,9 +81,11 @@ export class Connection {
       this.caller = typeof caller === "string" ? undefined : caller;
       if (typeof caller === "string") throw loginRefused(caller);
       if (hasExpired(caller)) throw loginRefused("The token has expired.");
-      if (!this.#countAs(`agent ${caller.agent}`, snapshot.limits.agentConnections)) {
+      const holder = `agent ${caller.agent}`;
+      if (holder !== this.#holder && this.#census.oldestIfFull(holder, snapshot.limits.agentConnections)) {
         throw new Refused("overloaded", "This agent has too many connections open. Close some, or reuse them.");
       }
+      this.#countAs(holder);
       this.clearDeadline();
       login = { logins, authorization, caller };
       this.#login = login;
@@ -91,18 +104,16 @@ export class Connection {
     clearTimeout(this.#deadline);
   }
 
-  #countAs(holder: string, limit: number): boolean {
-    if (holder === this.#holder || this.socket.closed) return true;
-    if (!this.#census.enter(holder, limit)) return false;
-    if (this.#holder) this.#census.leave(this.#holder);
-    this.#holder = holder;
-    return true;
+  #countAs(holder: string | undefined): void {
+    if (holder === this.#holder) return;
+    if (this.#holder) this.#census.leave(this.#holder, this);
+    this.#holder = this.socket.closed ? undefined : holder;
+    if (this.#holder) this.#census.enter(this.#holder, this);
   }
 
   #closed(): void {
     this.clearDeadline();
-    if (this.#holder) this.#census.leave(this.#holder);
-    this.#holder = undefined;
+    this.#countAs(undefined);
     for (const cancellation of this.exchanges) cancellation.cancel(AGENT_LEFT);
   }
 }

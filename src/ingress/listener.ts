@@ -16,6 +16,8 @@ import { closeWith, headBytes, problemBytes } from "./raw.ts";
 import { isWebSocketHandshake, serveWebSocket } from "./switched.ts";
 import { openTunnel, type Servers } from "./tunnel.ts";
 
+const MOST_PIPELINED = 32;
+
 export interface Listener {
   readonly endpoint: Endpoint;
   /** Takes no new connections, and asks clients to close the ones that they have. */
@@ -59,6 +61,8 @@ export async function listen(
       socket.resume();
     },
     http2(connection, socket): void {
+      // An HTTP/2 session would stay open for ever after a FIN that no GOAWAY came before.
+      socket.once("end", () => socket.destroy());
       if (open.has(connection)) open.set(connection, { socket, session: serveHttp2(connection, socket) });
     },
   };
@@ -76,8 +80,8 @@ export async function listen(
     connections.set(socket, connection);
     open.set(connection, { socket });
     socket.once("close", () => open.delete(connection));
-    if (connection.admit(() => dismiss(socket, tooSlow()))) return;
-    dismiss(socket, new Refused("overloaded", "Too many connections from this address have not logged in yet."));
+    const displaced = connection.admit(() => dismiss(socket, tooSlow()));
+    if (displaced) dismiss(displaced.socket, tooManyStrangers());
   });
 
   /** Refuses something that is not a whole request, and closes. */
@@ -93,9 +97,11 @@ export async function listen(
   const serve =
     (expectsContinue: boolean) =>
     (req: IncomingMessage, res: ServerResponse): void => {
+      const connection = connectionOf(req.socket);
+      if (!res.socket) holdPipelined(connection, req.socket, res);
       if (!req.socket.writable) return;
       if (draining) res.shouldKeepAlive = false;
-      serveHttp1(connectionOf(req.socket), req, res, expectsContinue);
+      serveHttp1(connection, req, res, expectsContinue);
     };
   server.on("request", serve(false)).on("checkExpectation", serve(false)).on("checkContinue", serve(true));
 
@@ -155,6 +161,19 @@ export async function listen(
       clearTimeout(timer);
     },
   };
+}
+
+/** Node would read ahead without end, and hold kilobytes for each request of 18 bytes. A refusal would only queue too. */
+function holdPipelined(connection: Connection, socket: Socket, res: ServerResponse): void {
+  if (++connection.pipelined <= MOST_PIPELINED) res.once("close", () => connection.pipelined--);
+  else if (!socket.destroyed) {
+    refuse(connection, new Refused("overloaded", `More than ${MOST_PIPELINED} requests were pipelined.`));
+    socket.destroy();
+  }
+}
+
+function tooManyStrangers(): Refused {
+  return new Refused("overloaded", "Too many connections from this address have not logged in yet.");
 }
 
 function tooSlow(): Refused {

@@ -9,6 +9,7 @@ import type { Connection } from "./connection.ts";
 import { readHello, TLS_HANDSHAKE } from "./hello.ts";
 import { closeWith, problemBytes } from "./raw.ts";
 import { serveUnopened } from "./switched.ts";
+import { inTurn } from "./turns.ts";
 
 /** What the listener does with a socket once it is known what runs on it. */
 export interface Servers {
@@ -54,7 +55,7 @@ export function openTunnel(connection: Connection, req: IncomingMessage, socket:
   const unopened = relaysUnopened(connection.gateway.setup.snapshot, agent, origins.https);
   const enough = (bytes: Buffer): boolean =>
     bytes[0] === TLS_HANDSHAKE ? !unopened || readHello(bytes) !== "incomplete" : bytes.length >= HTTP2_PREFACE.length;
-  peek(socket, enough, (bytes) => {
+  peek(socket, agent, enough, (bytes) => {
     if (bytes[0] === TLS_HANDSHAKE && !unopened) return intercept(connection, origins.https, enter, servers);
     connection.clearDeadline();
     if (bytes[0] === TLS_HANDSHAKE) {
@@ -85,13 +86,22 @@ function isNameOf(origin: Origin, name: string): boolean {
   return name === origin.host || (!name.includes(":") && parseOrigin("https", name)?.host === origin.host);
 }
 
-/** Shows `then` the first bytes, and leaves them on the socket. */
-function peek(socket: Socket, enough: (bytes: Buffer) => boolean, then: (bytes: Buffer) => void): void {
+/** Shows `then` the first bytes in the agent's turn, and leaves them on the socket. */
+function peek(socket: Socket, agent: string, enough: (bytes: Buffer) => boolean, then: (bytes: Buffer) => void): void {
   let seen: Buffer | undefined;
+  let waiting = false;
   const leave = (): void => void socket.destroy();
   const look = (piece: Buffer): void => {
     seen = seen ? Buffer.concat([seen, piece]) : piece;
-    if (!enough(seen)) return;
+    // While it waits it is read once more, to learn whether the agent has left.
+    if (waiting) socket.pause();
+    else if (enough(seen)) {
+      waiting = true;
+      inTurn(agent, show);
+    }
+  };
+  const show = (): void => {
+    if (!seen || socket.destroyed) return;
     socket.pause().off("data", look).off("end", leave).unshift(seen);
     then(seen);
   };
