@@ -5,6 +5,8 @@ import type { RefusalCount } from "./format.ts";
 /** Callers past this many are taken as one, so that a flood from many addresses fills neither memory nor disk. */
 const MAX_STRANGERS = 256;
 const MAX_COUNTS = 4096;
+/** A refusal counts once more for each so many characters, or a flood of long URLs would write megabytes a second. */
+const USUAL_LENGTH = 2048;
 
 /** Decides which refusals are logged one by one, and counts the others. */
 export interface Tally {
@@ -20,7 +22,8 @@ export function createTally(): Tally {
   const counts = new Map<string, { -readonly [Key in keyof RefusalCount]: RefusalCount[Key] }>();
   let secondBegan = -Infinity;
 
-  function admits({ agent, client = "" }: Intent, perSecond: number): boolean {
+  function admits(intent: Intent, perSecond: number): boolean {
+    const { agent, client = "" } = intent;
     const now = performance.now();
     if (now - secondBegan >= 1000) {
       secondBegan = now;
@@ -30,8 +33,9 @@ export function createTally(): Tally {
     const callers = agent === undefined ? strangers : agents;
     const caller = agent ?? (strangers.size < MAX_STRANGERS || strangers.has(client) ? client : "");
     const seen = callers.get(caller) ?? 0;
-    callers.set(caller, seen + 1);
-    return seen < perSecond;
+    if (seen >= perSecond) return false;
+    callers.set(caller, seen + Math.ceil(JSON.stringify(intent).length / USUAL_LENGTH));
+    return true;
   }
 
   function count({ agent, client: address, time }: Intent, code: RefusalCode | undefined): void {
