@@ -9,6 +9,8 @@ import type { Certificate, Network } from "./network.ts";
 import { race, type SessionSlot, secure } from "./socket.ts";
 import { type ProxyLogin, proxyFailed, tunnelThrough } from "./upstream-proxy.ts";
 
+const NO_DESCRIPTOR = new Set(["EMFILE", "ENFILE"]);
+
 /** Where one request may go, and by which way. */
 export interface Route {
   readonly network: Network;
@@ -59,6 +61,7 @@ export async function dial(route: Route, protocols: string[] | undefined, slot: 
 async function dialDirectly({ network, origin, addresses }: Route, stop: Cancellation): Promise<Link> {
   const checked = await resolveAndCheck(network, origin, addresses);
   return race(checked, origin.port, stop).catch((error: unknown) => {
+    if (NO_DESCRIPTOR.has(errorCode(error))) throw outOfDescriptors();
     const detail = `${origin.authority} did not accept the connection. It may be down.`;
     throw new Refused("upstream_unreachable", detail, `${checked.join(", ")}: ${errorCode(error)}`);
   });
@@ -105,6 +108,11 @@ async function resolveAndCheck(
 
 function knownAddresses(network: Network, host: string): readonly string[] | undefined {
   return isIP(host) ? [host] : network.hosts.get(host);
+}
+
+function outOfDescriptors(): Refused {
+  const detail = "Postern cannot open another connection now. Close some, or try again later.";
+  return new Refused("overloaded", detail, "no file descriptor is left; raise the limit on open files");
 }
 
 function tlsFailed(origin: Origin, error: Error): Refused {

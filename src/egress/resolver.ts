@@ -4,6 +4,11 @@ import { errorCode } from "./call.ts";
 
 export type Resolve = (host: string) => Promise<readonly string[]>;
 
+/** A lookup that has queued for this long is dropped, or a flood would leave hours of them behind. */
+const LONGEST_WAIT_MS = 10_000;
+
+const lastInDomain = new Map<string, Promise<unknown>>();
+
 /** Looks names up at `servers`, or as the system does. No answer is kept: pools already make lookups rare. */
 export function createResolver(servers: readonly string[]): Resolve {
   const ask = servers.length > 0 ? askServers(servers) : askSystem;
@@ -26,8 +31,22 @@ export function createResolver(servers: readonly string[]): Resolve {
   };
 }
 
-async function askSystem(host: string): Promise<string[]> {
-  return (await lookup(host, { all: true })).map(({ address }) => address);
+/**
+ * Node has two threads for the system's resolver, and cannot stop a lookup. So the names of one domain go one at a time,
+ * and a domain whose servers hang leaves the other thread free.
+ */
+function askSystem(host: string): Promise<string[]> {
+  const domain = host.split(".").slice(-2).join(".");
+  const asked = performance.now();
+  const ask = async (): Promise<string[]> => {
+    if (performance.now() - asked > LONGEST_WAIT_MS) throw Object.assign(new Error(), { code: "ETIMEOUT" });
+    return (await lookup(host, { all: true })).map(({ address }) => address);
+  };
+  const answers: Promise<string[]> = (lastInDomain.get(domain)?.then(ask, ask) ?? ask()).finally(() => {
+    if (lastInDomain.get(domain) === answers) lastInDomain.delete(domain);
+  });
+  lastInDomain.set(domain, answers);
+  return answers;
 }
 
 function askServers(servers: readonly string[]): Resolve {

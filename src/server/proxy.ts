@@ -19,6 +19,7 @@ import { openStateFolder } from "../state/folder.ts";
 import { loadAuditKey, loadFingerprintKey, loadTokenKey } from "../state/keys.ts";
 import { announcedListeners } from "../state/listeners.ts";
 import { openSharedState } from "../state/open.ts";
+import { loadAhead } from "./load-ahead.ts";
 import type { Service } from "./service.ts";
 
 const DRAIN_MS = 25_000;
@@ -100,15 +101,18 @@ export async function startProxy(options: ProxyOptions): Promise<Service> {
   const sweep = (): void => gateway.open.sweep();
   const sweeper = setInterval(sweep, SWEEP_MS);
   watchRevocations(state, sweep);
+  const loaded = loadAhead(snapshot).catch(gateway.onFault);
   let drainUntil: number | undefined;
 
   return {
     endpoint: listener.endpoint,
     async apply(rules): Promise<void> {
+      await loadAhead(rules.snapshot);
       gateway.setup = await setUp(rules.snapshot, gateway.setup);
       inForce = rules.snapshot;
     },
     async obstacle(): Promise<string | undefined> {
+      await loaded;
       if (drainUntil !== undefined) return "draining";
       return gateway.log.writable() ? undefined : "the audit log cannot be written";
     },
