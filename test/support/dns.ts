@@ -10,7 +10,7 @@ const NXDOMAIN = 3;
  * A DNS server. `answers` maps a name to its addresses, or to a function of how often that record type was asked for
  * before; `null` is no reply at all, and any other name is NXDOMAIN. `answers` may be changed later.
  */
-export async function startDns(answers = {}, { ttl = 0 } = {}) {
+export async function startDns(answers = {}, { ttl = 0, port = 0 } = {}) {
   const queries = [];
   const socket = createSocket("udp4", (message, peer) => {
     const { id, questions } = packet.decode(message);
@@ -27,7 +27,7 @@ export async function startDns(answers = {}, { ttl = 0 } = {}) {
     const flags = packet.RECURSION_AVAILABLE | (found ? 0 : NXDOMAIN);
     socket.send(packet.encode({ id, type: "response", flags, questions, answers: records }), peer.port, peer.address);
   });
-  await once(socket.bind(0, "127.0.0.1"), "listening");
+  await once(socket.bind(port, "127.0.0.1"), "listening");
   cleanUp(() => socket.close());
   return { server: `127.0.0.1:${socket.address().port}`, answers, queries };
 }

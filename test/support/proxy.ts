@@ -28,7 +28,7 @@ class Postern {
   constructor(folder, env, dns) {
     this.folder = folder;
     this.dns = dns;
-    this.state = join(folder, "state");
+    this.state = env.POSTERN_STATE ?? join(folder, "state");
     this.rulesFile = join(folder, "rules.yaml");
     this.env = { HOME: folder, POSTERN_RULES: this.rulesFile, POSTERN_STATE: this.state, ...env };
   }
