@@ -1,4 +1,5 @@
 import { ConnectionLost } from "../egress/call.ts";
+import { GARBAGE_PER_EXCHANGE, noteGarbage } from "../http/buffers.ts";
 import { Cancellation } from "../http/cancellation.ts";
 import { contentLength, type Response } from "../http/message.ts";
 import { readWhole } from "../http/pieces.ts";
@@ -60,6 +61,7 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
     cancellation.cancel(FINISHED);
     journal.upload?.release();
     gateway.open.remove(passage);
+    noteGarbage(GARBAGE_PER_EXCHANGE);
   }
 }
 

@@ -3,6 +3,8 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
 const COLLECT_EVERY = 4 * 1024 * 1024;
+/** Counting requests too keeps V8 from spreading their garbage over as much as 190 MiB. */
+export const GARBAGE_PER_EXCHANGE = 8 * 1024;
 
 /** How far a sender may run ahead of its reader, in a channel or in a socket's own buffer. */
 export const HIGH_WATER = 128 * 1024;
@@ -17,7 +19,7 @@ let collect: ((options: { type: "minor" }) => void) | undefined;
  * Frees the buffers of streamed bodies while they are young. They take almost none of V8's own heap, so it would
  * leave them to pile up and then run a full collection, which cost nearly half the CPU of a download.
  */
-export function noteStreamed(bytes: number): void {
+export function noteGarbage(bytes: number): void {
   uncollected += bytes;
   if (uncollected < COLLECT_EVERY) return;
   uncollected = 0;

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import { HIGH_WATER, noteStreamed } from "./buffers.ts";
+import { HIGH_WATER, noteGarbage } from "./buffers.ts";
 import { type Body, type Headers, NO_HEADERS } from "./message.ts";
 
 /** Smaller pieces are joined. Copying larger ones costs more than passing them on singly. */
@@ -29,7 +29,7 @@ export class Channel implements Body {
 
   /** Returns false when the sender must pause. */
   push(piece: Buffer): boolean {
-    noteStreamed(piece.length);
+    noteGarbage(piece.length);
     if (this.#discarding || this.#error || piece.length === 0) return true;
     this.#queue.push(piece);
     this.#size += piece.length;
