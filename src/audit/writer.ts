@@ -31,9 +31,9 @@ export interface AuditLogOptions {
 export interface AuditLog {
   /**
    * Resolves once the kernel has the record. If it rejects, with `audit_unavailable`, the log has noted that refusal
-   * itself and ignores a later `end` or `refuse` for the exchange.
+   * itself and ignores a later `end` or `refuse` for the exchange. One that is `alone` does not wait for others to share its write.
    */
-  begin(intent: Intent, snapshot: Snapshot): Promise<void>;
+  begin(intent: Intent, snapshot: Snapshot, alone?: boolean): Promise<void>;
   hop(hop: HopIntent, snapshot: Snapshot): Promise<void>;
   /** Rides on the next write. A capture is too large to wait in memory for a full disk, and is dropped then. */
   end(outcome: Outcome, capture?: Capture): void;
@@ -113,14 +113,14 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
     }
   }
 
-  function writeSoon(entry: Queued): Promise<void> {
+  function writeSoon(entry: Queued, alone = false): Promise<void> {
     if (closing) return Promise.reject(unavailable("the audit log is closed"));
     queue.push(entry);
-    if (!batch) {
-      batch = newBatch();
-      setImmediate(() => batch && flush());
-    }
-    return batch.written;
+    if (!batch && !alone) setImmediate(() => batch && flush());
+    batch ??= newBatch();
+    const { written } = batch;
+    if (alone) flush();
+    return written;
   }
 
   function writeLater(): void {
@@ -165,9 +165,9 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
   flush();
 
   return {
-    begin(intent, snapshot) {
+    begin(intent, snapshot, alone) {
       const body = `{"intent":${JSON.stringify(intent)}`;
-      return writeSoon({ body, snapshot, kind: "intent", intent, code: "audit_unavailable" });
+      return writeSoon({ body, snapshot, kind: "intent", intent, code: "audit_unavailable" }, alone);
     },
     hop(hop, snapshot) {
       const body = `{"hop":${JSON.stringify(hop)}`;

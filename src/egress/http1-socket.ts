@@ -4,6 +4,7 @@ import type { Socket } from "node:net";
 
 const INTERIM = /^HTTP\/1\.[01] 1/;
 const STATUS_END = "HTTP/1.1 100".length;
+const DIGIT_ONE = 0x31;
 const LAST_WORD_MS = 1000;
 
 /**
@@ -35,6 +36,11 @@ export function tolerateContinue(socket: Socket, headLimit: number): () => void 
     const piece: Buffer | null = read(size);
     if (!atStatusLine || !piece) return piece;
     const bytes = partial ? Buffer.concat([partial, piece]) : piece;
+    if (bytes.length >= STATUS_END && bytes[STATUS_END - 3] !== DIGIT_ONE) {
+      atStatusLine = false;
+      partial = undefined;
+      return bytes;
+    }
     const interim = bytes.length < STATUS_END || INTERIM.test(bytes.toString("latin1", 0, STATUS_END));
     const end = interim ? bytes.indexOf("\r\n\r\n") : -1;
     partial = interim && end < 0 && bytes.length < headLimit ? bytes : undefined;

@@ -14,22 +14,24 @@ const CLOSED = new Set(["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"]);
 export class Http1Connection {
   readonly link: Link;
   readonly #client: Client;
-  readonly #expectHead: () => void;
-  readonly #onIdle: (connection: Http1Connection) => void;
+  readonly expectHead: () => void;
+  readonly onIdle: (connection: Http1Connection) => void;
   #used = false;
 
   constructor(link: Link, route: Route, onIdle: (connection: Http1Connection) => void) {
     const { socket } = link;
     const { responseHead } = route.network.limits;
     this.link = link;
-    this.#onIdle = onIdle;
-    this.#expectHead = tolerateContinue(socket, responseHead);
+    this.onIdle = onIdle;
+    this.expectHead = tolerateContinue(socket, responseHead);
     readOnAfterFailedWrite(socket);
     this.#client = new Client(route.origin.text, {
       // undici is given the socket that was checked, and no way to make another.
       connect: (_options, done) =>
         queueMicrotask(() => (socket.destroyed ? done(new ConnectionLost(true), null) : done(null, socket))),
       allowH2: false,
+      // Only one request is ever given to it at a time. With 1, it would wake the event loop after each answer.
+      pipelining: 2,
       maxHeaderSize: responseHead,
       keepAliveTimeout: IDLE_MS,
       keepAliveMaxTimeout: IDLE_MS,
@@ -40,65 +42,97 @@ export class Http1Connection {
     });
   }
 
-  async send(request: OriginRequest, trace: Trace, cancellation: Cancellation): Promise<Response> {
+  send(request: OriginRequest, trace: Trace, cancellation: Cancellation): Promise<Response> {
     const { method, path, length } = request;
-    const { socket } = this.link;
-    const reused = this.#used;
-    let complete = false;
-    let channel: Channel | undefined;
+    const call = new Http1Call(this, method, this.#used, trace, cancellation);
+    const headers = length === undefined ? request.headers : [...request.headers, "content-length", String(length)];
+    const dispatch = (body?: Buffer | AsyncIterable<Buffer>): Promise<Response> => {
+      cancellation.throwIfCancelled();
+      this.#client.dispatch({ method, path, headers: headers as string[], body: body as Readable }, call);
+      return call.response;
+    };
     this.#used = true;
     trace.protocol = "http/1.1";
-    cancellation.onCancel((reason) => {
-      channel?.fail(reason);
-      if (!complete) socket.destroy();
-    });
-    const body = request.body && (await upload(request.body, length));
-    const headers = length === undefined ? request.headers : [...request.headers, "content-length", String(length)];
-    cancellation.throwIfCancelled();
+    cancellation.onCancel((reason) => call.cancel(reason));
+    return request.body ? upload(request.body, length).then(dispatch) : dispatch();
+  }
+}
 
-    return new Promise((resolve, reject) => {
-      let answered = false;
-      let remaining: number | undefined;
-      let endsAtClose = false;
-      const handler: Dispatcher.DispatchHandler = {
-        onConnect: () => {
-          trace.sent = true;
-          this.#expectHead();
-        },
-        onResponseStarted: () => {
-          answered = true;
-        },
-        onHeaders: (status, rawHeaders, resume, statusText) => {
-          if (status < 200) return true;
-          const headers = latin1(rawHeaders);
-          remaining = contentLength(headers);
-          endsAtClose = remaining === undefined && header(headers, "transfer-encoding") === undefined;
-          channel = isBodiless(method, status) ? undefined : new Channel(resume);
-          resolve({ status, statusText, headers, body: channel });
-          return true;
-        },
-        onData: (piece) => {
-          if (remaining !== undefined) remaining -= piece.length;
-          // Paused on the last byte, undici would take the origin's close for a break.
-          return channel?.push(piece) !== false || remaining === 0;
-        },
-        onComplete: (trailers) => {
-          // undici takes a reset for the end of a body that has no length.
-          if (endsAtClose && socket.errored) return channel?.fail(originFailed(socket.errored));
-          complete = true;
-          channel?.end(trailers?.length ? latin1(trailers as unknown as Buffer[]) : undefined);
-          this.#onIdle(this);
-        },
-        onError: (error) => {
-          socket.destroy();
-          const lost = reused && !answered && CLOSED.has(errorCode(error));
-          const failure = cancellation.reason ?? (lost ? new ConnectionLost(!trace.sent) : originFailed(error));
-          channel?.fail(failure);
-          reject(failure);
-        },
-      };
-      this.#client.dispatch({ method, path, headers: headers as string[], body: body as Readable }, handler);
+/** Hears undici's account of one request. */
+class Http1Call implements Dispatcher.DispatchHandler {
+  readonly response: Promise<Response>;
+  readonly #connection: Http1Connection;
+  readonly #method: string;
+  readonly #trace: Trace;
+  readonly #cancellation: Cancellation;
+  #resolve!: (response: Response) => void;
+  #reject!: (error: Error) => void;
+  /** On a reused connection, until the first byte of an answer. */
+  #mayBeStale: boolean;
+  #channel: Channel | undefined;
+  #remaining: number | undefined;
+  #endsAtClose = false;
+  #complete = false;
+
+  constructor(connection: Http1Connection, method: string, reused: boolean, trace: Trace, cancellation: Cancellation) {
+    this.#connection = connection;
+    this.#method = method;
+    this.#mayBeStale = reused;
+    this.#trace = trace;
+    this.#cancellation = cancellation;
+    this.response = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
     });
+  }
+
+  cancel(reason: Error): void {
+    this.#channel?.fail(reason);
+    if (!this.#complete) this.#connection.link.socket.destroy();
+  }
+
+  onConnect(): void {
+    this.#trace.sent = true;
+    this.#connection.expectHead();
+  }
+
+  onResponseStarted(): void {
+    this.#mayBeStale = false;
+  }
+
+  onHeaders(status: number, rawHeaders: Buffer[], resume: () => void, statusText: string): boolean {
+    if (status < 200) return true;
+    const headers = latin1(rawHeaders);
+    this.#remaining = contentLength(headers);
+    this.#endsAtClose = this.#remaining === undefined && header(headers, "transfer-encoding") === undefined;
+    this.#channel = isBodiless(this.#method, status) ? undefined : new Channel(resume);
+    this.#resolve({ status, statusText, headers, body: this.#channel });
+    return true;
+  }
+
+  onData(piece: Buffer): boolean {
+    if (this.#remaining !== undefined) this.#remaining -= piece.length;
+    // Paused on the last byte, undici would take the origin's close for a break.
+    return this.#channel?.push(piece) !== false || this.#remaining === 0;
+  }
+
+  onComplete(trailers: readonly unknown[] | null): void {
+    const { errored } = this.#connection.link.socket;
+    // undici takes a reset for the end of a body that has no length.
+    if (this.#endsAtClose && errored) this.#channel?.fail(originFailed(errored));
+    else {
+      this.#complete = true;
+      this.#channel?.end(trailers?.length ? latin1(trailers as Buffer[]) : undefined);
+      this.#connection.onIdle(this.#connection);
+    }
+  }
+
+  onError(error: Error): void {
+    this.#connection.link.socket.destroy();
+    const lost = this.#mayBeStale && CLOSED.has(errorCode(error));
+    const failure = this.#cancellation.reason ?? (lost ? new ConnectionLost(!this.#trace.sent) : originFailed(error));
+    this.#channel?.fail(failure);
+    this.#reject(failure);
   }
 }
 

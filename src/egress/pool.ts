@@ -30,7 +30,7 @@ export class Pool implements SessionSlot {
   }
 
   /** `fresh` passes over idle HTTP/1.1 connections, after one of them turned out closed. */
-  async send(
+  send(
     route: Route,
     request: OriginRequest,
     fresh: boolean,
@@ -41,9 +41,22 @@ export class Pool implements SessionSlot {
       return this.#switch(route, request, trace, cancellation);
     // Without TLS there is no ALPN, so only an agent that speaks HTTP/2 itself vouches that the origin does.
     const http2 = route.origin.scheme === "http" ? request.wire === "h2" : undefined;
-    const mayShare = http2 ?? true;
-    let connection = this.#pooled(route, fresh, http2);
-    while (!connection && mayShare && this.#dialling && !this.#speaksHttp1) {
+    const pooled = this.#pooled(route, fresh, http2);
+    if (!pooled) return this.#sendOnNew(route, request, fresh, http2, trace, cancellation);
+    note(trace, pooled.link);
+    return pooled.send(request, trace, cancellation);
+  }
+
+  async #sendOnNew(
+    route: Route,
+    request: OriginRequest,
+    fresh: boolean,
+    http2: boolean | undefined,
+    trace: Trace,
+    cancellation: Cancellation,
+  ): Promise<Response> {
+    let connection: Connection | undefined;
+    while (!connection && http2 !== false && this.#dialling && !this.#speaksHttp1) {
       const failed = await cancellation.race(this.#dialling);
       connection = this.#pooled(route, fresh, http2);
       if (failed) break;
@@ -60,7 +73,7 @@ export class Pool implements SessionSlot {
   }
 
   #pooled(route: Route, fresh: boolean, http2: boolean | undefined): Connection | undefined {
-    if (http2 !== false) {
+    if (http2 !== false && this.#sessions.size > 0) {
       for (const session of this.#sessions) if (session.hasRoom && this.#admits(session.link, route)) return session;
     }
     if (fresh || http2) return undefined;

@@ -30,8 +30,9 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
   const { cancellation } = reply;
   const journal = new Journal(gateway, setup, request);
   const passage: Passage = { gateway, request, journal, cancellation, setup, guards: undefined };
+  let place: number | undefined;
   try {
-    gateway.open.add(passage);
+    place = gateway.open.add(passage);
     await checkStanding(passage);
 
     // Decide. Until this passes there is no lookup, no connection and no secret.
@@ -44,14 +45,14 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
 
     // Record. No record, no request.
     if (grant.capture) journal.startCapture(request, gateway.budget);
-    await journal.begin();
+    await journal.begin(gateway.open.size === 1);
 
     // Bind to one generation of one record; strip, inject, send and follow.
     const sender = await (gateway.playback ?? openLiveSender)(passage, grant);
-    const [response, lastGrant] = await follow(passage, sender, grant, hop);
+    const last = await follow(passage, sender, grant, hop);
 
     // Relay: filter, mask, capture, stream. Then record the outcome.
-    const answer = await screen(passage, lastGrant, response);
+    const answer = await screen(passage, last.grant, last.response);
     journal.status = answer.status;
     await reply.send(journal.capturer?.tapResponse(answer) ?? answer);
     journal.end("complete");
@@ -60,16 +61,20 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
   } finally {
     cancellation.cancel(FINISHED);
     journal.upload?.release();
-    gateway.open.remove(passage);
+    if (place !== undefined) gateway.open.remove(place, passage);
     noteGarbage(GARBAGE_PER_EXCHANGE);
   }
 }
 
 /** Sends hops until one has the agent's response. A retry is recorded, and a redirect decided, like the first. */
-async function follow(passage: Passage, sender: Sender, firstGrant: Grant, first: Hop): Promise<[Response, Grant]> {
+async function follow(
+  passage: Passage,
+  sender: Sender,
+  grant: Grant,
+  hop: Hop,
+): Promise<{ response: Response; grant: Grant }> {
   const { request, journal, cancellation } = passage;
-  let [grant, hop, lost, challenged] = [firstGrant, first, 0, false];
-  for (;;) {
+  for (let lost = 0, challenged = false; ; ) {
     cancellation.throwIfCancelled();
     const attempt = within(cancellation);
     let response: Response;
@@ -85,18 +90,20 @@ async function follow(passage: Passage, sender: Sender, firstGrant: Grant, first
 
     const retry: boolean = response.status === 401 && (await sender.challenged(response)) && !challenged;
     const next: Hop | undefined = retry ? hop : grant.rule.redirects && redirectedHop(hop, response, journal.secrets);
-    if (!next) return [response, grant];
+    if (!next) return { response, grant };
     // A body that was too large to keep cannot be sent again, so the agent gets this response.
     const upload = request.wire === "websocket" ? undefined : next.upload;
-    if (upload && !(await cancellation.race(upload.keepWhole()))) return [response, grant];
+    if (upload && !(await cancellation.race(upload.keepWhole()))) return { response, grant };
 
     const nextGrant: Grant = retry ? grant : await judgeRedirect(passage, next, grant);
     // An approval is for a request that the agent made, so it must make this one itself.
-    if (!retry && nextGrant.guards?.approve) return [response, grant];
+    if (!retry && nextGrant.guards?.approve) return { response, grant };
     await journal.hop(retry ? "retry" : "redirect");
     await discard(response, attempt);
     if (!retry) await admit(passage, nextGrant, next);
-    [grant, hop, challenged] = [nextGrant, next, retry];
+    grant = nextGrant;
+    hop = next;
+    challenged = retry;
   }
 }
 

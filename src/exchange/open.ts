@@ -1,5 +1,6 @@
 import { labelsOf } from "../agents/labels.ts";
 import { hasExpired } from "../agents/logins.ts";
+import { Roster } from "../http/roster.ts";
 import { decide } from "../rules/decide.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Snapshot } from "../rules/types.ts";
@@ -10,6 +11,7 @@ import { withdrawal } from "./standing.ts";
 export const SWEEP_MS = 250;
 
 interface Watch {
+  readonly passage: Passage;
   /** The last snapshot under which it was allowed. */
   snapshot: Snapshot;
   progress: number;
@@ -18,14 +20,15 @@ interface Watch {
 
 /** The exchanges under way. One sweep keeps time for all, so that no request needs a timer of its own. */
 export class OpenExchanges {
-  readonly #all = new Map<Passage, Watch>();
+  readonly #all = new Roster<Watch>();
   readonly #counts = new Map<string, number>();
 
   get size(): number {
     return this.#all.size;
   }
 
-  add(passage: Passage): void {
+  /** Gives its place, for `remove`. */
+  add(passage: Passage): number {
     const { snapshot } = passage.setup;
     const { agent } = passage.request.caller;
     const count = this.#counts.get(agent) ?? 0;
@@ -33,22 +36,24 @@ export class OpenExchanges {
       throw new Refused("overloaded", "This agent has too many requests open. Wait for some to finish.");
     }
     this.#counts.set(agent, count + 1);
-    this.#all.set(passage, { snapshot, progress: -1, stillSince: 0 });
+    return this.#all.add({ passage, snapshot, progress: -1, stillSince: 0 });
   }
 
-  remove(passage: Passage): void {
+  remove(place: number, passage: Passage): void {
     const { agent } = passage.request.caller;
-    if (this.#all.delete(passage)) this.#counts.set(agent, (this.#counts.get(agent) ?? 1) - 1);
+    this.#all.remove(place);
+    this.#counts.set(agent, (this.#counts.get(agent) ?? 1) - 1);
   }
 
   cancelAll(reason: Refused): void {
-    for (const { cancellation } of this.#all.keys()) cancellation.cancel(reason);
+    for (const { passage } of this.#all) passage.cancellation.cancel(reason);
   }
 
   /** Call it every `SWEEP_MS`, and when a session is revoked. */
   sweep(): void {
     const now = performance.now();
-    for (const [passage, watch] of this.#all) {
+    for (const watch of this.#all) {
+      const { passage } = watch;
       const objection = withdrawal(passage) ?? stalled(passage, watch, now) ?? outlived(passage, watch);
       if (objection) passage.cancellation.cancel(objection);
     }

@@ -73,8 +73,15 @@ class RelayedBody implements Body {
       : filterHeaders(trailers, (name, value) => reachesAgent(name, value, this.#callerAuth));
   }
 
+  takeIfWhole(): Buffer | undefined {
+    return this.#count(this.#source.takeIfWhole?.());
+  }
+
   async read(): Promise<Buffer | undefined> {
-    const piece = await this.#source.read();
+    return this.#count(await this.#source.read());
+  }
+
+  #count(piece: Buffer | undefined): Buffer | undefined {
     this.#journal.bytesDown += piece?.length ?? 0;
     return piece;
   }

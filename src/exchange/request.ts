@@ -25,8 +25,8 @@ export interface Reply {
   readonly cancellation: Cancellation;
   /** Whether a head has gone out, so that it is too late for a refusal. */
   readonly started: boolean;
-  /** Resolves once the whole response has been handed over, at the pace at which the agent reads. */
-  send(response: Response): Promise<void>;
+  /** Resolves once the whole response has been handed over, at the agent's pace. No promise: it has been. */
+  send(response: Response): Promise<void> | undefined;
   refuse(problem: Problem): void;
   /** Breaks off, in a way that the agent cannot take for a clean end. */
   cut(): void;

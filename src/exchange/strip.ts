@@ -92,7 +92,7 @@ export function stripResponse(response: Response, callerAuth: boolean): Response
   const { status, statusText, body } = response;
   // A client would answer it with its token for Postern.
   if (status === 407) throw new Refused("upstream_failed", "The origin asked for a proxy login, which is not relayed.");
-  if (!/^(?:chunked)?$/i.test(header(response.headers, "transfer-encoding") ?? "")) {
+  if ((header(response.headers, "transfer-encoding")?.toLowerCase() || "chunked") !== "chunked") {
     throw new Refused("upstream_failed", "The origin used a transfer coding other than chunked.");
   }
   const nominated = listHeader(response.headers, "connection");

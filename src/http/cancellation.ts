@@ -6,7 +6,7 @@ export class Cancellation {
   cancel(reason: Error): void {
     if (this.reason) return;
     this.reason = reason;
-    for (const listener of this.#listeners.splice(0)) listener(reason);
+    for (let listener = this.#listeners.pop(); listener; listener = this.#listeners.pop()) listener(reason);
   }
 
   /** Calls `listener` once: now, if it is too late to wait. */

@@ -76,10 +76,16 @@ export class Channel implements Body {
     return this.#take();
   }
 
+  takeIfWhole(): Buffer | undefined {
+    return this.#ended && this.#queue.length === 1 ? this.#take() : undefined;
+  }
+
   #take(): Buffer {
     const queue = this.#queue;
     const single = queue.length === 1 || this.#size >= queue.length * WORTH_ITS_OWN_READ;
-    const piece = single ? (queue.shift() as Buffer) : Buffer.concat(queue.splice(0), this.#size);
+    const piece = single
+      ? ((queue.length === 1 ? queue.pop() : queue.shift()) as Buffer)
+      : Buffer.concat(queue.splice(0), this.#size);
     this.#size -= piece.length;
     return piece;
   }

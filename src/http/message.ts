@@ -10,6 +10,8 @@ export type Wire = "http/1.1" | "h2" | "websocket" | "tunnel";
 export interface Body {
   /** The next piece, or nothing at the end. It rejects if the body broke off. One read at a time. */
   read(): Promise<Buffer | undefined>;
+  /** All of it at once, if all has come and nothing has been read. The usual small answer then needs no waiting. */
+  takeIfWhole?(): Buffer | undefined;
   /** Whether the end is known to have come, with every piece read. */
   readonly finished: boolean;
   /** Empty until the body has finished. */
@@ -39,12 +41,24 @@ export const HOP_BY_HOP: ReadonlySet<string> = new Set([
   "upgrade",
 ]);
 
-/** Every value of the header `name`, which is given in lower case. */
-export function headerValues(headers: Headers, name: string): string[] {
-  const values: string[] = [];
-  for (let i = 0; i < headers.length; i += 2) {
+const NONE: readonly string[] = [];
+
+/** Where the next header called `name`, which is given in lower case, stands from `start` on; or -1. */
+export function indexOfHeader(headers: Headers, name: string, start = 0): number {
+  for (let i = start; i < headers.length; i += 2) {
     const candidate = headers[i] as string;
-    if (candidate.length === name.length && candidate.toLowerCase() === name) values.push(headers[i + 1] as string);
+    if (candidate.length !== name.length || ((candidate.charCodeAt(0) ^ name.charCodeAt(0)) & ~0x20) !== 0) continue;
+    if (candidate === name || candidate.toLowerCase() === name) return i;
+  }
+  return -1;
+}
+
+export function headerValues(headers: Headers, name: string): readonly string[] {
+  let at = indexOfHeader(headers, name);
+  if (at < 0) return NONE;
+  const values = [headers[at + 1] as string];
+  for (at = indexOfHeader(headers, name, at + 2); at >= 0; at = indexOfHeader(headers, name, at + 2)) {
+    values.push(headers[at + 1] as string);
   }
   return values;
 }
@@ -56,9 +70,11 @@ export function header(headers: Headers, name: string): string | undefined {
 }
 
 /** The members of a comma-separated header, in lower case. */
-export function listHeader(headers: Headers, name: string): string[] {
-  const members = header(headers, name)?.toLowerCase().split(",") ?? [];
-  return members.map((member) => member.trim()).filter((member) => member !== "");
+export function listHeader(headers: Headers, name: string): readonly string[] {
+  const value = header(headers, name)?.toLowerCase();
+  if (!value) return NONE;
+  const members = value.includes(",") ? value.split(",").map((member) => member.trim()) : [value.trim()];
+  return members.includes("") ? members.filter((member) => member !== "") : members;
 }
 
 /** The headers that `keep` accepts. It is given each name in lower case. */
@@ -73,8 +89,8 @@ export function filterHeaders(headers: Headers, keep: (name: string, value: stri
 }
 
 export function contentLength(headers: Headers): number | undefined {
-  const value = headerValues(headers, "content-length")[0];
-  return value === undefined ? undefined : Number(value);
+  const at = indexOfHeader(headers, "content-length");
+  return at < 0 ? undefined : Number(headers[at + 1]);
 }
 
 export function isGrpc(headers: Headers): boolean {

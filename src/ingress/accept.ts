@@ -44,13 +44,13 @@ export function accept(connection: Connection, arrival: Arrival, reply: Reply): 
     body?.discard();
     return;
   }
-  connection.exchanges.add(reply.cancellation);
-  exchange(connection.gateway, request, reply)
-    .catch(connection.gateway.onFault)
-    .then(() => {
-      connection.exchanges.delete(reply.cancellation);
-      body?.discard();
-    });
+  const place = connection.exchanges.add(reply.cancellation);
+  const ended = (fault?: unknown): void => {
+    if (fault) connection.gateway.onFault(fault);
+    connection.exchanges.remove(place);
+    body?.discard();
+  };
+  exchange(connection.gateway, request, reply).then(ended, ended);
 }
 
 export function identify(connection: Connection, headers: Headers): Caller {
@@ -93,14 +93,16 @@ function settleTarget({ tunnel }: Connection, { wire, url, headers }: Arrival): 
   const { origin } = target;
   const hosts = headerValues(headers, "host");
   if (wire !== "h2" && hosts.length > 1) throw badRequest("The request has more than one Host header.");
-  const named = hosts.map((host) => parseOrigin(origin.scheme, host));
-  if (named.includes(undefined)) throw badRequest("The Host header is not a host and port.");
-  if (tunnel) named.push(tunnel.origin);
-  if (tunnel?.wrongName || named.some((other) => other?.text !== origin.text)) {
-    throw new Refused(
-      "authority_mismatch",
-      "The CONNECT target, the TLS name and Host must name the same host and port.",
-    );
+  let agree = !tunnel || (!tunnel.wrongName && tunnel.origin.text === origin.text);
+  for (const host of hosts) {
+    if (host === origin.authority) continue;
+    const named = parseOrigin(origin.scheme, host);
+    if (!named) throw badRequest("The Host header is not a host and port.");
+    agree &&= named.text === origin.text;
   }
-  return target;
+  if (agree) return target;
+  throw new Refused(
+    "authority_mismatch",
+    "The CONNECT target, the TLS name and Host must name the same host and port.",
+  );
 }

@@ -3,6 +3,7 @@ import { type Caller, hasExpired, type Logins } from "../agents/logins.ts";
 import type { Gateway } from "../exchange/gateway.ts";
 import { AGENT_LEFT } from "../exchange/request.ts";
 import type { Cancellation } from "../http/cancellation.ts";
+import { Roster } from "../http/roster.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Origin } from "../rules/target.ts";
 
@@ -43,7 +44,7 @@ export class Connection {
   /** Who last logged in on it. */
   caller: Caller | undefined;
   /** The exchanges under way, which end when it does. */
-  readonly exchanges = new Set<Cancellation>();
+  readonly exchanges = new Roster<Cancellation>();
   /** How many HTTP/1 requests wait for the answer to an earlier one. */
   pipelined = 0;
   readonly #census: Census;

@@ -3,7 +3,7 @@ import type { Problem } from "../exchange/problem.ts";
 import { AGENT_LEFT, type Reply } from "../exchange/request.ts";
 import { Cancellation } from "../http/cancellation.ts";
 import { bodyFrom } from "../http/channel.ts";
-import { contentLength, filterHeaders, type Headers, header, type Response } from "../http/message.ts";
+import { type Body, contentLength, filterHeaders, type Headers, header, type Response } from "../http/message.ts";
 import { pump } from "../http/pieces.ts";
 import type { Refusal } from "../rules/refusal.ts";
 import { accept, badRequest } from "./accept.ts";
@@ -51,17 +51,24 @@ class Http1Reply implements Reply {
     return this.#res.headersSent;
   }
 
-  async send({ status, statusText, headers, body }: Response): Promise<void> {
+  send({ status, statusText, headers, body }: Response): Promise<void> | undefined {
     const res = this.#res;
     res.writeHead(status, NOT_IN_A_REASON.test(statusText) ? undefined : statusText || undefined, lengthLast(headers));
-    if (!body) return void res.end();
-    // A body that is already here leaves in one write with its head. Otherwise the head must not wait for it.
+    const whole = body?.takeIfWhole?.();
+    return body && !whole ? this.#stream(body) : this.#end(whole, body);
+  }
+
+  async #stream(body: Body): Promise<void> {
+    // What is already here leaves in one write with the head. The head must not wait for more.
     process.nextTick(Http1Reply.#flush, this);
-    const last = await pump(body, res, this.cancellation);
-    const { trailers } = body;
-    if (trailers.length > 0) res.addTrailers(pairs(trailers));
+    this.#end(await pump(body, this.#res, this.cancellation), body);
+  }
+
+  #end(last: Buffer | undefined, body: Body | undefined): undefined {
+    const trailers = body?.trailers;
+    if (trailers?.length) this.#res.addTrailers(pairs(trailers));
     this.#flushed = true;
-    res.end(last);
+    this.#res.end(last);
   }
 
   static #flush(reply: Http1Reply): void {

@@ -112,8 +112,10 @@ class Http2Reply implements Reply {
   async send({ status, headers, body }: Response): Promise<void> {
     const stream = this.#stream;
     if (!this.writable) throw AGENT_LEFT;
-    this.#respond(status, headers, { endStream: !body, waitForTrailers: Boolean(body) });
-    if (!body) return;
+    const whole = body?.takeIfWhole?.();
+    const plain = !body || (whole !== undefined && body.trailers.length === 0);
+    this.#respond(status, headers, { endStream: !body, waitForTrailers: !plain });
+    if (plain) return void (whole && stream.end(whole));
     let trailers = NO_HEADERS;
     stream.once("wantTrailers", () => {
       try {
@@ -126,7 +128,7 @@ class Http2Reply implements Reply {
         this.cut();
       }
     });
-    const last = await pump(body, stream, this.cancellation);
+    const last = whole ?? (await pump(body, stream, this.cancellation));
     trailers = body.trailers;
     stream.end(last);
   }

@@ -58,10 +58,21 @@ export class Masker {
 
   /** Masks a head or trailers, names too. Call it between messages. */
   headers(headers: Headers): Headers {
-    const holdsSecret = (text: string): boolean =>
-      text.length >= this.#shortest && findSecrets(this.#secrets, Buffer.from(text, "latin1")).length > 0;
-    if (!headers.some(holdsSecret)) return headers;
-    return headers.map((text) => this.push(Buffer.from(text, "latin1"), true).toString("latin1"));
+    let masked: string[] | undefined;
+    for (let i = 0; i < headers.length; i++) {
+      const text = this.text(headers[i] as string);
+      if (text === headers[i]) continue;
+      masked ??= [...headers];
+      masked[i] = text;
+    }
+    return masked ?? headers;
+  }
+
+  /** The same for one string of bytes. */
+  text(text: string): string {
+    if (text.length < this.#shortest) return text;
+    const bytes = Buffer.from(text, "latin1");
+    return findSecrets(this.#secrets, bytes).length === 0 ? text : this.push(bytes, true).toString("latin1");
   }
 
   // Holding back only what looks like the start of a secret would let an agent confirm guesses by the delay.

@@ -22,6 +22,7 @@ const OF_THE_ENCODED_BYTES = /^(?:content-(?:encoding|length|md5|digest)|repr-di
 /** Changes a request's headers so that they invite only an answer that can be scanned. */
 export function offerOnlyReadable(headers: string[]): void {
   for (let i = headers.length - 2; i >= 0; i -= 2) {
+    if ((headers[i] as string).length < "accept-encoding".length) continue;
     const name = (headers[i] as string).toLowerCase();
     if (name === "sec-websocket-extensions") headers.splice(i, 2);
     else if (name === "grpc-accept-encoding" || name === "connect-accept-encoding") headers[i + 1] = "identity";
@@ -35,17 +36,19 @@ export function offerOnlyReadable(headers: string[]): void {
 /** The response with every secret masked. Its body throws `EchoedSecret` before one that cannot be. */
 export function maskResponse(response: Response, scan: Scan): Response | Promise<Response> {
   const masker = new Masker(scan.secrets);
-  const [statusText = "", ...headers] = masker.headers([response.statusText, ...response.headers]);
+  const statusText = masker.text(response.statusText);
+  const headers = masker.headers(response.headers);
   if (masker.found) scan.onMasked();
   const { status, body } = response;
   const withBody = (masked: Body | undefined): Response => ({ status, statusText, headers, body: masked });
   if (!body) return withBody(undefined);
   if (status === 101) return maskFrames(body, scan).then(withBody);
 
-  const codings = listHeader(headers, "content-encoding").filter((coding) => coding !== "identity");
-  const coding = codings[0];
+  const codings = listHeader(headers, "content-encoding");
+  const coding = codings.find(isCompression);
   if (coding) {
-    if (codings.length > 1 || !canDecode(coding)) throw unreadable("it uses an encoding that Postern cannot read");
+    if (codings.filter(isCompression).length > 1 || !canDecode(coding))
+      throw unreadable("it uses an encoding that Postern cannot read");
     // A client that resumes a download that was cut off before a secret would otherwise be handed the rest.
     if (status === 206 && !/^bytes 0-/i.test(header(headers, "content-range") ?? "")) {
       throw unreadable("it is the middle of a compressed body. Fetch it without Range");
@@ -56,6 +59,10 @@ export function maskResponse(response: Response, scan: Scan): Response | Promise
   if (!framing) return withBody(new MaskedBody(body, scan, masker));
   const messages = maskMessages(piecesOf(body), framing, scan);
   return withBody(new MaskedBody(bodyFromPieces(messages, body), scan));
+}
+
+function isCompression(coding: string): boolean {
+  return coding !== "identity";
 }
 
 async function maskFrames(body: Body, scan: Scan): Promise<Body> {
@@ -103,6 +110,13 @@ class MaskedBody implements Body {
     const trailers = masker.headers(this.#source.trailers);
     if (masker.found) this.#scan.onMasked();
     return trailers;
+  }
+
+  takeIfWhole(): Buffer | undefined {
+    const whole = this.#source.takeIfWhole?.();
+    const masked = whole && (this.#masker?.push(whole, true) ?? whole);
+    if (this.#masker?.found) this.#scan.onMasked();
+    return masked;
   }
 
   async read(): Promise<Buffer | undefined> {
