@@ -135,9 +135,9 @@ export function openChain({ folder, signingKey, settings, onError }: ChainOption
     const { maxFileSize, retention } = settings();
     if (file.number === 0 || (growing && file.size >= maxFileSize)) return true;
     if (Math.abs(now - lastLookedAt) < LOOK_EVERY_MS) return false;
-    lastLookedAt = now;
     // Records written to a file that was deleted or gzipped would be lost without a word.
     if (fstatSync(file.fd).nlink === 0) return true;
+    lastLookedAt = now;
     return retention !== undefined && now - file.started > Math.min(retention, DAY);
   }
 

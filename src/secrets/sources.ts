@@ -33,12 +33,12 @@ export function describeSource(source: SecretSource): string {
   return "file" in source ? `the file ${source.file}` : `the command ${source.command[0]}`;
 }
 
-/** The secret in some bytes, less a byte order mark and final line breaks. An error reads on from the source's name. */
+/** The secret in some bytes, less a byte order mark and white space at the end. An error reads on from the source's name. */
 export function secretOf(bytes: Buffer, ttl?: number): Secret {
   if (bytes.length > MAX_SECRET_BYTES) throw new Error("holds more than 64 KiB");
   if (!isUtf8(bytes)) throw new Error("is not UTF-8 text");
-  const value = new TextDecoder().decode(bytes).replace(/(?<![\r\n])[\r\n]+$/, "");
-  if (value.trim() === "") throw new Error("is empty");
+  const value = new TextDecoder().decode(bytes).trimEnd();
+  if (value === "") throw new Error("is empty");
   if (value === PLACEHOLDER) throw new Error('holds the placeholder that "postern env" gives agents');
   return new Secret(value, ttl && Date.now() + ttl);
 }

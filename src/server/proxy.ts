@@ -76,7 +76,7 @@ export async function startProxy(options: ProxyOptions): Promise<Service> {
       signingKey: loadAuditKey(folder),
       refusalsPerSecond: () => inForce.limits.refusalsPerSecond,
       settings: () => inForce.audit,
-      onCheckpoint: (checkpoint) => logger.info(checkpoint, "audit checkpoint"),
+      onCheckpoint: ({ time: _, ...checkpoint }) => logger.info(checkpoint, "audit checkpoint"),
       onError: report("the audit log cannot be written"),
     }),
     state,

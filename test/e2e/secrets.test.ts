@@ -89,7 +89,7 @@ describe("in doubt, refuse", () => {
     expect((await using("bare")).text).toBe("ok");
   });
 
-  it.fails("sends nothing while the log cannot be written, and recovers", async () => {
+  it("sends nothing while the log cannot be written, and recovers", async () => {
     const folder = join(proxy.state, "audit");
     rmSync(folder, { recursive: true });
     writeFileSync(folder, "");
