@@ -6,7 +6,7 @@ import { type Body, contentLength, header, isBodiless, type Response } from "../
 import { piecesOf } from "../http/pieces.ts";
 import { ConnectionLost, errorCode, IDLE_MS, type OriginRequest, originFailed, type Trace } from "./call.ts";
 import type { Link, Route } from "./dial.ts";
-import { readOnAfterFailedWrite, tolerateContinue } from "./http1-socket.ts";
+import { tolerateContinue } from "./interim.ts";
 
 const CLOSED = new Set(["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"]);
 
@@ -24,7 +24,6 @@ export class Http1Connection {
     this.link = link;
     this.onIdle = onIdle;
     this.expectHead = tolerateContinue(socket, responseHead);
-    readOnAfterFailedWrite(socket);
     this.#client = new Client(route.origin.text, {
       // undici is given the socket that was checked, and no way to make another.
       connect: (_options, done) =>
@@ -106,6 +105,7 @@ class Http1Call implements Dispatcher.DispatchHandler {
     this.#remaining = contentLength(headers);
     this.#endsAtClose = this.#remaining === undefined && header(headers, "transfer-encoding") === undefined;
     this.#channel = isBodiless(this.#method, status) ? undefined : new Channel(resume);
+    if (this.#channel) this.#channel.feeder = this.#connection.link.socket;
     this.#resolve({ status, statusText, headers, body: this.#channel });
     return true;
   }

@@ -1,6 +1,7 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants, sensitiveHeaders } from "node:http2";
 import type { Cancellation } from "../http/cancellation.ts";
 import { SESSION_WINDOW, STREAM_WINDOW, streamBody, submitHeaders, withoutPseudoHeaders } from "../http/h2.ts";
+import { transportOver } from "../http/h2-transport.ts";
 import { type Body, type Headers, isBodiless, type Response } from "../http/message.ts";
 import { pump, type Sink } from "../http/pieces.ts";
 import { Refused } from "../rules/refusal.ts";
@@ -30,7 +31,7 @@ export class Http2Connection {
   constructor(link: Link, route: Route) {
     const { responseHead, connectTimeout } = route.network.limits;
     const session = connect(route.origin.text, {
-      createConnection: () => link.socket,
+      createConnection: () => transportOver(link.socket),
       settings: { enablePush: false, initialWindowSize: STREAM_WINDOW, maxHeaderListSize: responseHead },
       maxHeaderListPairs: 4096,
       maxSendHeaderBlockLength: 1024 * 1024,

@@ -6,6 +6,7 @@ import type { OriginRequest, Trace } from "./call.ts";
 import { dial, type Link, type Route } from "./dial.ts";
 import type { Http1Connection } from "./http1.ts";
 import { Http2Connection } from "./http2.ts";
+import { readOnAfterFailedWrite } from "./last-word.ts";
 import type { SessionSlot } from "./socket.ts";
 import { relayBothWays } from "./switched.ts";
 
@@ -121,6 +122,7 @@ export class Pool implements SessionSlot {
     const { Http1Connection } = await import("./http1.ts");
     const link = await dial(route, ["h2", "http/1.1"], this);
     const { socket } = link;
+    readOnAfterFailedWrite(socket);
     this.#admitted.set(link, new WeakSet([route.addresses]));
     if (http2 ?? ("alpnProtocol" in socket && socket.alpnProtocol === "h2")) {
       this.#speaksHttp1 = false;

@@ -52,6 +52,7 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
     const last = await follow(passage, sender, grant, hop);
 
     // Relay: filter, mask, capture, stream. Then record the outcome.
+    passage.download = last.response.body;
     const answer = await screen(passage, last.grant, last.response);
     journal.status = answer.status;
     await reply.send(journal.capturer?.tapResponse(answer) ?? answer);

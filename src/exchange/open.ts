@@ -4,11 +4,14 @@ import { Roster } from "../http/roster.ts";
 import { decide } from "../rules/decide.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Snapshot } from "../rules/types.ts";
+import { Budget, outOfMemory } from "./budget.ts";
 import { factsOf } from "./hop.ts";
 import type { Passage } from "./passage.ts";
 import { withdrawal } from "./standing.ts";
 
 export const SWEEP_MS = 250;
+/** An exchange that has not moved for this long has what waits in its buffers counted as held. */
+const STUCK_MS = 2000;
 
 interface Watch {
   readonly passage: Passage;
@@ -52,9 +55,14 @@ export class OpenExchanges {
   /** Call it every `SWEEP_MS`, and when a session is revoked. */
   sweep(): void {
     const now = performance.now();
+    const stuck = new Budget();
     for (const watch of this.#all) {
       const { passage } = watch;
-      const objection = withdrawal(passage) ?? stalled(passage, watch, now) ?? outlived(passage, watch);
+      const objection =
+        withdrawal(passage) ??
+        stalled(passage, watch, now) ??
+        outlived(passage, watch) ??
+        hoarding(passage, now - watch.stillSince, stuck);
       if (objection) passage.cancellation.cancel(objection);
     }
   }
@@ -68,6 +76,12 @@ function stalled({ journal, setup }: Passage, watch: Watch, now: number): Refuse
   const limit = journal.status === undefined ? "responseTimeout" : "silenceTimeout";
   if (now - watch.stillSince < setup.snapshot.limits[limit]) return undefined;
   return new Refused("upstream_timeout", `Nothing moved for longer than limits.${limit}.`);
+}
+
+/** Each stream's buffers are bounded, but an agent could leave thousands of them full. */
+function hoarding({ request, download, setup }: Passage, stillFor: number, stuck: Budget): Refused | undefined {
+  const bytes = stillFor < STUCK_MS ? 0 : (request.body?.backlog ?? 0) + (download?.backlog ?? 0);
+  return bytes === 0 || stuck.take(request.caller.agent, bytes, setup.snapshot.limits) ? undefined : outOfMemory();
 }
 
 /** A WebSocket or an unopened tunnel makes no next request that could be refused, so it is judged again here. */

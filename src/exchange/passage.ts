@@ -1,4 +1,5 @@
 import type { Cancellation } from "../http/cancellation.ts";
+import type { Body } from "../http/message.ts";
 import type { Guards } from "../rules/types.ts";
 import type { Gateway, Setup } from "./gateway.ts";
 import type { Journal } from "./journal.ts";
@@ -14,6 +15,8 @@ export interface Passage {
   setup: Setup;
   /** The shared state could not be reached, so whatever needs it must be refused with this. */
   stale?: unknown;
+  /** The origin's body, once it is being relayed. */
+  download?: Body | undefined;
   /** Those of the hop under way. */
   guards: Guards | undefined;
 }

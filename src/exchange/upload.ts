@@ -51,14 +51,14 @@ export class Upload {
         return next === upload.#pieces.length && upload.#source.finished && !upload.#fetching;
       },
       async read(): Promise<Buffer | undefined> {
-        const more = next < upload.#pieces.length || (await upload.#fetch());
-        if (upload.#reader !== reader) throw new Error("the body is being sent elsewhere");
-        const piece = more ? upload.#pieces[next++] : undefined;
-        if (piece && !upload.#keeping && next === upload.#pieces.length) {
+        // Only now is the last piece known to be on its way. Until then it can still go by another connection.
+        if (upload.#reader === reader && !upload.#keeping && next > 0 && next === upload.#pieces.length) {
           upload.release();
           next = 0;
         }
-        return piece;
+        const more = next < upload.#pieces.length || (await upload.#fetch());
+        if (upload.#reader !== reader) throw new Error("the body is being sent elsewhere");
+        return more ? upload.#pieces[next++] : undefined;
       },
     };
     this.#reader = reader;

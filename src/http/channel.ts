@@ -8,6 +8,8 @@ const WORTH_ITS_OWN_READ = 8 * 1024;
 /** Turns pieces that a socket pushes into a `Body`. */
 export class Channel implements Body {
   trailers: Headers = NO_HEADERS;
+  /** The stream that feeds it, whose own buffer fills while it is paused. */
+  feeder: Readable | undefined;
   readonly #resume: () => void;
   readonly #queue: Buffer[] = [];
   #size = 0;
@@ -25,6 +27,10 @@ export class Channel implements Body {
 
   get finished(): boolean {
     return this.#ended && this.#size === 0;
+  }
+
+  get backlog(): number {
+    return this.#size + (this.feeder?.readableLength ?? 0);
   }
 
   /** Returns false when the sender must pause. */
@@ -108,6 +114,7 @@ export function channelFrom(stream: Readable, onFirstRead?: () => void): Channel
     }
     stream.resume();
   }, true);
+  channel.feeder = stream;
   return channel;
 }
 

@@ -14,6 +14,8 @@ export interface Body {
   takeIfWhole?(): Buffer | undefined;
   /** Whether the end is known to have come, with every piece read. */
   readonly finished: boolean;
+  /** How many bytes have come and wait to be read, where that can pile up. */
+  readonly backlog?: number;
   /** Empty until the body has finished. */
   readonly trailers: Headers;
 }

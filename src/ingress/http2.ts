@@ -10,11 +10,13 @@ import type { Problem } from "../exchange/problem.ts";
 import { AGENT_LEFT, type Reply } from "../exchange/request.ts";
 import { Cancellation } from "../http/cancellation.ts";
 import { SESSION_WINDOW, STREAM_WINDOW, streamBody, submitHeaders } from "../http/h2.ts";
+import { transportOver } from "../http/h2-transport.ts";
 import { filterHeaders, type Headers, headerValues, NO_HEADERS, type Response } from "../http/message.ts";
 import { pump } from "../http/pieces.ts";
 import { type Refusal, Refused } from "../rules/refusal.ts";
 import { accept, badRequest, refuse } from "./accept.ts";
 import type { Connection } from "./connection.ts";
+import { watchHeads } from "./http2-heads.ts";
 
 const MOST_STREAMS = 256;
 const CUT_OFF = new Error("the response was cut off");
@@ -22,7 +24,7 @@ const CUT_OFF = new Error("the response was cut off");
 /** Serves HTTP/2 inside a tunnel. nghttp2 itself ends a session that floods it with resets. */
 export function serveHttp2(connection: Connection, socket: Socket): ServerHttp2Session {
   const { requestHead } = connection.gateway.setup.snapshot.limits;
-  const session = performServerHandshake(socket, {
+  const session = performServerHandshake(transportOver(socket), {
     // A head somewhat over the limit is let in, so that it can be told why it is refused.
     settings: {
       maxConcurrentStreams: MOST_STREAMS,
@@ -33,8 +35,7 @@ export function serveHttp2(connection: Connection, socket: Socket): ServerHttp2S
     maxSendHeaderBlockLength: 1024 * 1024,
     maxSessionMemory: MOST_STREAMS,
   });
-  // Node waits for this event on any TLS socket that no `tls.Server` made, though only a client's emits it.
-  if (session.connecting) socket.emit("secureConnect");
+  watchHeads(connection, session, socket);
   session.setLocalWindowSize(SESSION_WINDOW);
   session.on("error", (error: NodeJS.ErrnoException) => {
     if (error.code?.startsWith("ERR_HTTP2"))
@@ -112,6 +113,7 @@ class Http2Reply implements Reply {
   async send({ status, headers, body }: Response): Promise<void> {
     const stream = this.#stream;
     if (!this.writable) throw AGENT_LEFT;
+    if (status > 599) throw new Refused("upstream_failed", `The origin answered ${status}, which HTTP/2 cannot carry.`);
     const whole = body?.takeIfWhole?.();
     const plain = !body || (whole !== undefined && body.trailers.length === 0);
     this.#respond(status, headers, { endStream: !body, waitForTrailers: !plain });

@@ -61,8 +61,6 @@ export async function listen(
       socket.resume();
     },
     http2(connection, socket): void {
-      // An HTTP/2 session would stay open for ever after a FIN that no GOAWAY came before.
-      socket.once("end", () => socket.destroy());
       if (open.has(connection)) open.set(connection, { socket, session: serveHttp2(connection, socket) });
     },
   };
@@ -136,6 +134,8 @@ export async function listen(
     if (socket.writableEnded) return;
     if (code === "HPE_HEADER_OVERFLOW") dismiss(socket, headTooLarge());
     else if (code === "ERR_HTTP_REQUEST_TIMEOUT") dismiss(socket, tooSlow());
+    else if (code === "HPE_INVALID_URL")
+      dismiss(socket, badRequest("The URL has a byte that must be percent-encoded."));
     else if (code.startsWith("HPE_") && code !== "HPE_INVALID_EOF_STATE")
       dismiss(socket, badRequest(`The request is not valid HTTP/1.1 (${code}).`));
     else socket.destroy();

@@ -107,7 +107,7 @@ describe.each(WIRES)("over %s", (wire) => {
   });
 });
 
-it.fails("withdraws the request of an agent whose HTTP/2 connection closes", async () => {
+it("withdraws the request of an agent whose HTTP/2 connection closes", async () => {
   const agent = agentOn(proxy, "HTTP/2");
   await hold(agent);
   agent.client.close();
