@@ -22,6 +22,7 @@ export function openRulesFile(path: string, vault: Vault, logger: Logger): Rules
   });
   const watcher = watchFiles(reload);
   let watched = [path];
+  let queued = false;
 
   function read(): Rules {
     watcher.watch(watched);
@@ -34,7 +35,11 @@ export function openRulesFile(path: string, vault: Vault, logger: Logger): Rules
   }
 
   function reload(): void {
+    // One that has not begun will read this change too. Signals that come faster than reloads must not pile up.
+    if (queued) return;
+    queued = true;
     reloading = reloading.then(async (service) => {
+      queued = false;
       try {
         const rules = read();
         await service.apply(rules);

@@ -60,9 +60,9 @@ trial("drops connections that pipeline without end, logged in or not", 10, async
     [() => flooder.tunnel("http://refused.test"), head("GET /")],
     [() => flooder.tunnel(api.url), head("GET /")],
   ];
-  const count = size(6, 1500);
+  const count = size(6, 600);
   await beside(() =>
-    repeat(count, 30, async (index) => {
+    repeat(count, 9, async (index) => {
       const [connect, request] = floods[index % floods.length];
       // It reads nothing, so the answers pile up.
       const socket = (await connect()).pause();

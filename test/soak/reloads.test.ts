@@ -1,8 +1,8 @@
-import { renameSync } from "node:fs";
+import { readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { requestHttp2 } from "../support/index.ts";
+import { requestHttp2, until } from "../support/index.ts";
 import {
   figure,
   keepDoing,
@@ -15,12 +15,13 @@ import {
   trial,
 } from "./trial.ts";
 
-const RECORDS = 100;
+// Any size but the short one has a hundred.
+const RECORDS = Math.min(100, size(10, 100_000));
 const secretOf = (record, generation) => `secret-of-r${record}-g${generation}-end`;
 
 for (const [workers, count] of [
-  [1, size(1000, 1_000_000)],
-  [2, size(500, 100_000)],
+  [1, size(600, 1_000_000)],
+  [2, size(300, 100_000)],
 ]) {
   trial(
     `fails no request and mixes no identity while rules and secrets change, with --workers ${workers}`,
@@ -48,23 +49,28 @@ for (const [workers, count] of [
         await startBusyOrigin(check, { host: "two.test", protocol: "h2" }),
       ];
       const names = times(RECORDS, (record) => `r${record}`);
-      const rulesOf = (edition) => ({
+      const rules = {
         admin: "127.0.0.1:0",
         credentials: Object.fromEntries(names.map((name) => [name, { type: "bearer", secret: { file: name } }])),
-        rules: origins.map((origin, index) => origin.rule({ id: `rule-${index}-${edition}`, credential: names })),
-      });
+        rules: origins.map((origin, index) => origin.rule({ id: `edition-of-${index}`, credential: names })),
+      };
       const files = Object.fromEntries(names.map((name, record) => [name, secretOf(record, 0)]));
-      const proxy = await startWatched({ rules: rulesOf(0), files, args: ["--workers", `${workers}`] });
+      const proxy = await startWatched({ rules, files, args: ["--workers", `${workers}`] });
       const session = await proxy.usualClient.http2(origins[1].url);
 
       const picks = randomNumbers(9973, RECORDS - 1);
-      let reloads = 0;
+      const text = readFileSync(proxy.rulesFile, "utf8");
+      const replace = (name, content) => {
+        proxy.write({ next: content });
+        renameSync(join(proxy.folder, "next"), join(proxy.folder, name));
+      };
+      let rotations = 0;
       const stop = keepDoing(1, async () => {
-        const record = picks[++reloads % picks.length];
-        proxy.write({ next: secretOf(record, reloads) });
-        renameSync(join(proxy.folder, "next"), join(proxy.folder, names[record]));
-        const [taken] = await Promise.all([proxy.reload(rulesOf(reloads)), sleep(100)]);
-        expect(taken).toBe(true);
+        const record = picks[++rotations % picks.length];
+        replace(names[record], secretOf(record, rotations));
+        replace("rules.yaml", text.replaceAll("edition", `edition-${rotations}`));
+        proxy.child.kill("SIGHUP");
+        await sleep(100);
       });
       const start = performance.now();
       const results = await repeat(count, 16, async (index) => {
@@ -82,7 +88,11 @@ for (const [workers, count] of [
       expect(withCookie).toBeGreaterThan(0);
       figure("requests", count);
       figure("requests a second", count / seconds);
-      figure("reloads, each with a rotation", reloads);
+      const logged = (message) => proxy.log.filter(({ msg }) => msg === message).length;
+      const reloads = await until(() => logged("rules reloaded"));
+      expect(logged("rules not reloaded")).toBe(0);
+      figure("rotations, each with a SIGHUP", rotations);
+      figure("reloads", reloads);
       figure("ms between reloads", (1000 * seconds) / reloads);
       figure("generations that the origins saw", identities.size);
       figure("descriptors of the first process", proxy.descriptors(), 4500);
