@@ -44,15 +44,17 @@ for (const workers of [1, 2]) {
     });
     const labelled = [];
     const cookies = {};
-    let serial = 0;
+    let [serial, unanswered] = [0, 0];
 
     const kills = randomNumbers(size(2, 100), 999);
     for (const [round, moment] of kills.entries()) {
       const ask = (client, path) => outcomeOf(client.request(`${api.url}${path}/${++serial}`));
+      const clients = new Set();
       const stops = ["a", "b", "c", "d"].map((name) =>
         keepDoing(1, async (index) => {
           const session = `${name}-${round}-${index}`;
           const client = proxy.client({ session });
+          clients.add(client);
           if ((await ask(client, "/private")) === 200) labelled.push(session);
           for (let i = 0; i < 8; i++) {
             const value = serial + 1;
@@ -60,6 +62,7 @@ for (const workers of [1, 2]) {
             if ((await ask(client, i === 0 ? "/limited" : "/counted")) === "broken") break;
           }
           client.close();
+          clients.delete(client);
         }),
       );
       const before = seen.size;
@@ -74,7 +77,12 @@ for (const workers of [1, 2]) {
         for (const pid of liveWorkers(proxy)) process.kill(pid, "SIGKILL");
         await proxy.kill();
       }
-      await Promise.all(stops.map((stop) => stop()));
+      // node:cluster neither serves nor closes a connection that it was handing to a worker as that died.
+      const giveUp = setInterval(() => {
+        unanswered += clients.size;
+        for (const client of clients) client.close();
+      }, 5000);
+      await Promise.all(stops.map((stop) => stop())).finally(() => clearInterval(giveUp));
       if (!victim) {
         proxy.log.length = 0;
         await proxy.start();
@@ -93,6 +101,7 @@ for (const workers of [1, 2]) {
     expect(Object.keys(cookies)).toHaveLength(4);
     expect(limited).toBeLessThanOrEqual(LIMIT);
     figure("kills", kills.length);
+    figure("connections left unanswered", unanswered, workers > 1 ? kills.length / 2 : 0);
     figure("requests that the origin saw", seen.size);
     for await (const { url } of exchangesOf(proxy)) seen.delete(url);
     figure("of those, missing from the log", seen.size);
