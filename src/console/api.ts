@@ -1,7 +1,9 @@
+import type { Recorded } from "../audit/exchange.ts";
 import type { Filter } from "../audit/filter.ts";
 import { findLog } from "../audit/source.ts";
 import { type Summary, summarize } from "../audit/summary.ts";
 import { RulesError } from "../rules/errors.ts";
+import { capturedMessages } from "./captured.ts";
 import { detailOf, type Row, rowOf } from "./detail.ts";
 import { accessOf, refusalsAmong, suggestionsOf, timelineOf } from "./figures.ts";
 import { ApiError, type Call, type Routes } from "./server.ts";
@@ -52,6 +54,12 @@ export function logRoutes({ catalog, status, verify }: WatchedLog, readFilter: F
     return { total: rows.length, offset, rows: shown };
   }
 
+  function named({ params }: Call): Recorded {
+    const exchange = catalog.find(params.get("id") ?? "");
+    if (!exchange) throw new ApiError(404, "The log has no exchange with this id.");
+    return exchange;
+  }
+
   async function highlights(call: Call): Promise<Highlights> {
     const reading = { filter: filterOf(call), onBytes: () => call.signal.throwIfAborted() };
     const { firstSeen, bursts, uploads } = await summarize(findLog(status().path), reading, TOP);
@@ -70,11 +78,8 @@ export function logRoutes({ catalog, status, verify }: WatchedLog, readFilter: F
     "GET /api/suggestions": () => suggestionsOf(catalog),
     "GET /api/timeline": (call) => timelineOf(catalog, select(call)),
     "GET /api/exchanges": page,
-    "GET /api/exchange": ({ params }) => {
-      const exchange = catalog.find(params.get("id") ?? "");
-      if (!exchange) throw new ApiError(404, "The log has no exchange with this id.");
-      return detailOf(exchange);
-    },
+    "GET /api/exchange": (call) => detailOf(named(call)),
+    "GET /api/capture": (call) => capturedMessages(status().path, named(call), call.signal),
     "GET /api/access": (call) => accessOf(catalog, select(call).subarray(0, countOf(call, "limit"))),
     "GET /api/refusals": (call) => refusalsAmong(catalog, select(call)),
     "GET /api/highlights": highlights,

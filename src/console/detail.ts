@@ -15,6 +15,8 @@ export interface Detail extends Row {
   readonly reason: string | undefined;
   /** The entry that decided, as the log recorded it. */
   readonly entry: unknown;
+  /** Whether it is worth reading the log for a capture. A hop may gain `capture` from any rule. */
+  readonly mayBeCaptured: boolean;
 }
 
 export function rowOf(recorded: Recorded): Row {
@@ -30,6 +32,8 @@ export function detailOf(recorded: Recorded): Detail {
     ...row,
     title: code ? REFUSALS[code]?.[1] : undefined,
     reason: reason ?? (replay.result === "same" ? replay.reason : undefined),
+    mayBeCaptured:
+      recorded.outcome !== undefined && row.exchange.verdict === "allow" && rules.some((it) => "capture" in it),
     entry: [...deny, ...rules].find(({ id }) => id === rule),
   };
 }

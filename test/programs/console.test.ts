@@ -1,3 +1,4 @@
+import { gzipSync } from "node:zlib";
 import { type Browser, chromium } from "playwright-core";
 import { beforeAll, expect, it } from "vitest";
 import { editLines, filesOf, openLog, writeChain } from "../audit/logs.ts";
@@ -66,6 +67,28 @@ it("follows a live proxy, and keeps markup in URLs and headers as text", async (
   await page.getByRole("button", { name: "Follow" }).click();
   await eventually(requests).toHaveLength(2);
   expect([faults, await page.locator("main img, main script").count()]).toEqual([[], 0]);
+});
+
+it("shows a captured exchange's headers and decoded bodies as text, from any chain", async () => {
+  const api = await startOrigin((_request, response, { body }) =>
+    response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync(`got ${body}`)),
+  );
+  const proxy = await startProxy({ rules: [api.rule({ capture: true })] });
+  for (const name of ["first", "second"]) {
+    await proxy.request(`${api.url}/${name}`, { method: "POST", headers: { "x-note": MARKUP }, body: name + MARKUP });
+    await proxy.restart();
+  }
+  const { page, faults } = await visit((await startConsole([], proxy.env)).link);
+  for (const [row, name] of ["first", "second"].entries()) {
+    await page.getByText("allowed", { exact: true }).nth(row).click();
+    await eventually(async () => (await page.locator(".captured pre").allInnerTexts()).map((it) => it.trim())).toEqual([
+      expect.stringContaining(`x-note: ${MARKUP}`),
+      name + MARKUP,
+      expect.stringContaining("content-encoding: gzip"),
+      `got ${name}${MARKUP}`,
+    ]);
+  }
+  expect([faults, await page.locator("aside img, aside script").count()]).toEqual([[], 0]);
 });
 
 it("spells out control and bidirectional characters in every view", async () => {

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import type { Exchange, Leg } from "../../audit/exchange.ts";
 import type { Detail } from "../detail.ts";
+import { Captured } from "./captured.tsx";
 import { useAnswer } from "./client.ts";
 import { go } from "./place.ts";
 import { Result } from "./table.tsx";
@@ -23,7 +24,7 @@ export function DetailPane({ id, version }: { id: string; version: number }): JS
   );
 }
 
-function Explained({ exchange, refused, title, reason, entry }: Detail): JSX.Element {
+function Explained({ exchange, refused, title, reason, entry, mayBeCaptured }: Detail): JSX.Element {
   const { method, url, time, agent, session, credential, parent, hops, bytesUp, bytesDown, durationMs, ...others } =
     exchange;
   const { verdict, code, rule, reason: _, firstStatus, ...rest } = others;
@@ -64,6 +65,7 @@ function Explained({ exchange, refused, title, reason, entry }: Detail): JSX.Ele
           <ol class="hops">{[first, ...hops].map(hopOf)}</ol>
         </>
       )}
+      {mayBeCaptured && <Captured key={exchange.id} id={exchange.id} />}
       {entry !== undefined && (
         <>
           <h3>The rule that matched</h3>
