@@ -16,3 +16,10 @@ export function escapeControls(text: string): string {
 export function safeJson(value: unknown): string {
   return escapeControls(JSON.stringify(value));
 }
+
+const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
+
+export function formatSize(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_UNITS.length - 1);
+  return power > 0 ? `${(bytes / 1024 ** power).toFixed(1)} ${SIZE_UNITS[power]}` : `${bytes} B`;
+}

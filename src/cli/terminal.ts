@@ -5,7 +5,8 @@ const BAR_WIDTH = 30;
 const BAR_DELAY_MS = 300;
 const BAR_EVERY_MS = 100;
 const SCREENFUL = 200;
-const SIZE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
+
+export { formatSize } from "../audit/text.ts";
 
 export type Cell = string | number | null | undefined;
 
@@ -93,11 +94,6 @@ export async function withProgress<T>(
 function eraseBar(): void {
   if (barIsDrawn) process.stderr.write("\r\u001b[K");
   barIsDrawn = false;
-}
-
-export function formatSize(bytes: number): string {
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_UNITS.length - 1);
-  return power > 0 ? `${(bytes / 1024 ** power).toFixed(1)} ${SIZE_UNITS[power]}` : `${bytes} B`;
 }
 
 /** In the local zone, which is how `--since` reads it back. */

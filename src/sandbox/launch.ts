@@ -10,7 +10,6 @@ import { SandboxError } from "./errors.ts";
 import { findProgram } from "./paths.ts";
 import { seccompFilter } from "./seccomp.ts";
 import type { Order } from "./supervisor.ts";
-import { onReplaced } from "./tripwire.ts";
 import type { View } from "./view.ts";
 
 /** Where the command finds `certs/`. */
@@ -84,10 +83,6 @@ function spawnIsolated({ view, certs, unixSockets }: Isolation): ChildProcess {
   const deaf = `trap '' ${SIGNALS.map((signal) => signal.slice(3)).join(" ")}; exec "$@"`;
   const words = ["-c", deaf, "sh", bwrap, ...options, "--", process.execPath, SUPERVISOR_INSIDE];
   const child = spawnSupervisor("/bin/sh", words, ["pipe", "pipe"]);
-  onReplaced([...view.frozen], (path) => {
-    child.kill("SIGKILL");
-    console.error(`error: ${path} was replaced and so is no longer read-only, so the command was ended`);
-  });
   (child.stdio.at(FILTER_FD) as Duplex).on("error", () => {}).end(filter);
   return child;
 }

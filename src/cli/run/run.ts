@@ -56,7 +56,7 @@ export async function run(command: [string, ...string[]], options: RunOptions): 
   const guarded = guard(snapshot);
   const child = launch(view && { view, certs: folder.certs, unixSockets: options.unixSockets === true });
   process.on("exit", child.kill);
-  onReplaced(guarded, (replaced) => {
+  onReplaced([...guarded, ...(view?.frozen ?? [])], (replaced) => {
     child.kill();
     console.error(`error: ${replaced} was replaced, which lifts its guard, so the command was ended`);
   });

@@ -1,8 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
-import { escapeControls } from "../../audit/text.ts";
+import { escapeControls, formatSize } from "../../audit/text.ts";
 import { go, linkTo, type Place } from "./place.ts";
 
-const UNITS = ["byte", "kilobyte", "megabyte", "gigabyte", "terabyte"];
 // Swedish dates are written year first, as the filters read them.
 const DATE_AND_TIME = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium" });
 
@@ -135,10 +134,7 @@ export function number(value: number): string {
 }
 
 export function size(bytes: number | null | undefined): string {
-  if (typeof bytes !== "number") return "–";
-  if (bytes < 1000) return `${bytes} B`;
-  const power = Math.min(Math.floor(Math.log10(bytes) / 3), UNITS.length - 1);
-  return (bytes / 1000 ** power).toLocaleString("en", { style: "unit", unit: UNITS[power], maximumFractionDigits: 1 });
+  return typeof bytes === "number" ? formatSize(bytes) : "–";
 }
 
 export function when(time: number | string): string {
