@@ -6,6 +6,9 @@ import { cpuSeconds, peakMiB } from "./usage.js";
 
 // V8's optimising compiler shares the proxy's one core, and takes several seconds to finish.
 const WARM_UP_ROUNDS = 3;
+// It starts on a function only after thousands of calls, however long those take.
+const WARM_UP_REQUESTS = 20_000;
+const LONGEST_WARM_UP_SECONDS = 45;
 
 /** Starts the workload's origin and these proxies, gives `use` a route through each, and takes it all down. */
 export async function withRoutes(lab, workload, names, use) {
@@ -25,7 +28,12 @@ export async function alternate(lab, routes, round) {
   const rounds = new Map(routes.map((route) => [route, []]));
   const named = (route, seconds) =>
     round(route, seconds).catch((cause) => Promise.reject(new Error(`${route.name}: ${cause.message}`, { cause })));
-  for (const route of routes) await named(route, lab.seconds * WARM_UP_ROUNDS);
+  for (const route of routes) {
+    const seconds = lab.seconds * WARM_UP_ROUNDS;
+    const { perSecond = 0 } = await named(route, seconds);
+    const more = Math.min(WARM_UP_REQUESTS / perSecond, LONGEST_WARM_UP_SECONDS) - seconds;
+    if (perSecond > 100 && more > 0) await named(route, more);
+  }
   for (let count = 0; count < lab.rounds; count++) {
     for (const route of routes) rounds.get(route).push(await named(route, lab.seconds));
   }

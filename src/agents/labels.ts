@@ -63,8 +63,13 @@ function marksFor({ issued }: Caller, stored: string | undefined): Marks | undef
   return issued !== undefined && marks.until !== null && issued > marks.until ? undefined : marks;
 }
 
-function keyOf({ agent, session }: Session): string {
-  return JSON.stringify([agent, session]);
+/** Asked for with every request, and a connection's caller stays the same object. */
+const keys = new WeakMap<Session, string>();
+
+function keyOf(caller: Session): string {
+  const key = keys.get(caller) ?? JSON.stringify([caller.agent, caller.session]);
+  if (!keys.has(caller)) keys.set(caller, key);
+  return key;
 }
 
 function sessionOf(key: string): Session {

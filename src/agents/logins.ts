@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import ipaddr from "ipaddr.js";
+import { LRUCache } from "lru-cache";
 import type { Snapshot } from "../rules/types.ts";
 import type { Secret } from "../secrets/secret.ts";
 import type { ReadSecret } from "../secrets/sources.ts";
@@ -51,6 +52,15 @@ export async function loadLogins(snapshot: Snapshot, tokenKey: Buffer, readSecre
     return agent ? named(agent) : "The token is not valid for this proxy.";
   }
 
+  // A client that opens a tunnel for each request presents the same token each time.
+  const known = new LRUCache<string, Caller>({ max: 4096 });
+  function byHeader(authorization: string): Login {
+    const login = known.get(authorization) ?? byToken(tokenIn(authorization));
+    if (typeof login !== "string" && login.issued !== undefined && authorization.length < 1024)
+      known.set(authorization, login);
+    return login;
+  }
+
   function byAddress(address: string): Login {
     const source = ipaddr.process(address);
     for (const [agent, { from }] of snapshot.agents) {
@@ -62,8 +72,7 @@ export async function loadLogins(snapshot: Snapshot, tokenKey: Buffer, readSecre
   }
 
   return {
-    identify: (authorization, address) =>
-      authorization === undefined ? byAddress(address) : byToken(tokenIn(authorization)),
+    identify: (authorization, address) => (authorization === undefined ? byAddress(address) : byHeader(authorization)),
     fixedTokens,
     warnings,
   };

@@ -19,10 +19,11 @@ export class Redactor {
 
   /** Replaces known secrets and agents' tokens. */
   text(text: string, known: readonly Needles[]): string {
-    const bytes = Buffer.from(text);
-    const spans = findSecrets(known, bytes);
+    const size = Buffer.byteLength(text);
+    const bytes = known.some(({ shortest }) => size >= shortest) ? Buffer.from(text) : undefined;
+    const spans = bytes && findSecrets(known, bytes);
     let result = text;
-    if (spans.length > 0) {
+    if (bytes && spans?.length) {
       result = "";
       let done = 0;
       for (const [start, end] of spans.sort((a, b) => a[0] - b[0] || b[1] - a[1])) {
