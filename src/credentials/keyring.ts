@@ -8,6 +8,9 @@ import { SHORTEST_MASKED } from "../secrets/spellings.ts";
 import type { Lineage } from "./generation.ts";
 import { CredentialRecord } from "./record.ts";
 
+/** Each file that is being read takes a descriptor. */
+const READ_AT_ONCE = 32;
+
 /** The records of one snapshot. Those that a reload left unchanged keep their generation. */
 export class Keyring {
   readonly #snapshot: Snapshot;
@@ -34,17 +37,11 @@ export class Keyring {
 
   /** Reads the secrets that need no command, so that a request is bound to them as it is decided. Gives warnings. */
   async preload(): Promise<string[]> {
+    const unread = [...this.#records].filter(([, record]) => !record.runsCommand);
     const warnings: string[] = [];
-    for (const [name, record] of this.#records) {
-      if (record.runsCommand) continue;
-      try {
-        const generation = await record.current();
-        if (generation.secrets().some((secret) => secret.byteLength < SHORTEST_MASKED)) {
-          warnings.push(`credential "${name}": a secret under ${SHORTEST_MASKED} characters cannot be masked`);
-        }
-      } catch (error) {
-        warnings.push((error as Error).message);
-      }
+    while (unread.length > 0) {
+      const reading = unread.splice(0, READ_AT_ONCE).map(([name, record]) => warningsAbout(name, record));
+      warnings.push(...(await Promise.all(reading)).flat());
     }
     return warnings;
   }
@@ -80,5 +77,14 @@ export class Keyring {
     this.#secretsSeen = this.#lineage.secretsSeen;
     this.#byOrigin.clear();
     this.#all = undefined;
+  }
+}
+
+async function warningsAbout(name: string, record: CredentialRecord): Promise<string[]> {
+  try {
+    const short = (await record.current()).secrets().some((secret) => secret.byteLength < SHORTEST_MASKED);
+    return short ? [`credential "${name}": a secret under ${SHORTEST_MASKED} characters cannot be masked`] : [];
+  } catch (error) {
+    return [(error as Error).message];
   }
 }

@@ -14,6 +14,8 @@ const NO_DESCRIPTOR = new Set(["EMFILE", "ENFILE"]);
 /** Where one request may go, and by which way. */
 export interface Route {
   readonly network: Network;
+  /** Whose request it is. Lookups queue by agent. */
+  readonly agent: string;
   readonly origin: Origin;
   readonly addresses: AddressPolicy;
   /** For mutual TLS. It belongs to the record that owns the pool. */
@@ -58,8 +60,9 @@ export async function dial(route: Route, protocols: string[] | undefined, slot: 
   }
 }
 
-async function dialDirectly({ network, origin, addresses }: Route, stop: Cancellation): Promise<Link> {
-  const checked = await resolveAndCheck(network, origin, addresses);
+async function dialDirectly(route: Route, stop: Cancellation): Promise<Link> {
+  const { origin, addresses } = route;
+  const checked = await resolveAndCheck(route, origin, addresses);
   return race(checked, origin.port, stop).catch((error: unknown) => {
     if (NO_DESCRIPTOR.has(errorCode(error))) throw outOfDescriptors();
     const detail = `${origin.authority} did not accept the connection. It may be down.`;
@@ -70,13 +73,13 @@ async function dialDirectly({ network, origin, addresses }: Route, stop: Cancell
 async function dialByProxy(route: Route, proxy: UpstreamProxy, stop: Cancellation): Promise<Link> {
   const { network, origin, addresses, login } = route;
   const open = async (host: string): Promise<Socket> =>
-    tunnelThrough(await connectToProxy(network, proxy.origin, stop), host, origin.port, login);
+    tunnelThrough(await connectToProxy(route, proxy.origin, stop), host, origin.port, login);
   if (proxy.resolve === "proxy" && !knownAddresses(network, origin.host)) {
     if (addresses.confined) throw addressDenied("a credential confined to addresses cannot go by resolve: proxy");
     return { socket: await open(origin.host), address: undefined };
   }
   let failure: unknown;
-  for (const address of await resolveAndCheck(network, origin, addresses)) {
+  for (const address of await resolveAndCheck(route, origin, addresses)) {
     try {
       return { socket: await open(address), address };
     } catch (error) {
@@ -87,22 +90,22 @@ async function dialByProxy(route: Route, proxy: UpstreamProxy, stop: Cancellatio
   throw failure;
 }
 
-async function connectToProxy(network: Network, proxy: Origin, stop: Cancellation): Promise<Socket> {
+async function connectToProxy(route: Route, proxy: Origin, stop: Cancellation): Promise<Socket> {
   try {
-    const { socket } = await race(await resolveAndCheck(network, proxy, undefined), proxy.port, stop);
+    const { socket } = await race(await resolveAndCheck(route, proxy, undefined), proxy.port, stop);
     if (proxy.scheme === "http") return socket;
-    return await secure(socket, { host: proxy.host, context: network.trust(), protocols: ["http/1.1"] });
+    return await secure(socket, { host: proxy.host, context: route.network.trust(), protocols: ["http/1.1"] });
   } catch (error) {
     throw proxyFailed(error instanceof Refused ? error.message : errorCode(error));
   }
 }
 
 async function resolveAndCheck(
-  network: Network,
+  { network, agent }: Route,
   origin: Origin,
   policy: AddressPolicy | undefined,
 ): Promise<CheckedAddress[]> {
-  const answers = knownAddresses(network, origin.host) ?? (await network.resolve(origin.host));
+  const answers = knownAddresses(network, origin.host) ?? (await network.resolve(origin.host, agent));
   return checkAddresses(answers, origin.port, policy, network.listeners());
 }
 

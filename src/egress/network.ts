@@ -28,14 +28,17 @@ export interface Network {
   listeners(): readonly Endpoint[];
 }
 
-export function createNetwork(snapshot: Snapshot, listeners: () => readonly Endpoint[]): Network {
+export function createNetwork(snapshot: Snapshot, listeners: () => readonly Endpoint[], before?: Network): Network {
   const { dns, upstream, limits } = snapshot;
   const { proxy } = upstream;
   const extraRoots = upstream.ca.flatMap(readCertificates);
   const settings = [extraRoots, dns.servers, proxy?.origin.text, proxy?.resolve, limits.responseHead];
   const contexts = new WeakMap<object, SecureContext>();
+  const identity = createHash("sha256").update(JSON.stringify(settings)).digest("base64url").slice(0, 16);
+  // Loading the roots takes tens of milliseconds, and a resolver has sockets, so a reload keeps both if it can.
+  if (before?.identity === identity) return { ...before, hosts: dns.hosts, proxy, limits };
   return {
-    identity: createHash("sha256").update(JSON.stringify(settings)).digest("base64url").slice(0, 16),
+    identity,
     hosts: dns.hosts,
     resolve: createResolver(dns.servers),
     proxy,

@@ -2,21 +2,23 @@ import { lookup, Resolver } from "node:dns/promises";
 import { Refused } from "../rules/refusal.ts";
 import { errorCode } from "./call.ts";
 
-export type Resolve = (host: string) => Promise<readonly string[]>;
+/** `asker` is the agent that needs the answer. */
+export type Resolve = (host: string, asker: string) => Promise<readonly string[]>;
 
 /** A lookup that has queued for this long is dropped, or a flood would leave hours of them behind. */
 const LONGEST_WAIT_MS = 10_000;
 
-const lastInDomain = new Map<string, Promise<unknown>>();
+const lastAsked = new Map<string, Promise<unknown>>();
 
 /** Looks names up at `servers`, or as the system does. No answer is kept: pools already make lookups rare. */
 export function createResolver(servers: readonly string[]): Resolve {
   const ask = servers.length > 0 ? askServers(servers) : askSystem;
   const underWay = new Map<string, Promise<readonly string[]>>();
-  return (host) => {
-    let answers = underWay.get(host);
+  return (host, asker) => {
+    const question = `${asker} ${host}`;
+    let answers = underWay.get(question);
     if (!answers) {
-      answers = ask(host)
+      answers = ask(host, asker)
         .catch((error: unknown) => {
           throw new Refused(
             "dns_failed",
@@ -24,28 +26,27 @@ export function createResolver(servers: readonly string[]): Resolve {
             `lookup failed: ${errorCode(error)}`,
           );
         })
-        .finally(() => underWay.delete(host));
-      underWay.set(host, answers);
+        .finally(() => underWay.delete(question));
+      underWay.set(question, answers);
     }
     return answers;
   };
 }
 
 /**
- * Node has two threads for the system's resolver, and cannot stop a lookup. So the names of one domain go one at a time,
- * and a domain whose servers hang leaves the other thread free.
+ * Node has two threads for the system's resolver, and cannot stop a lookup. So an agent's names go one at a time, and
+ * one that asks for names whose servers hang leaves the other thread free.
  */
-function askSystem(host: string): Promise<string[]> {
-  const domain = host.split(".").slice(-2).join(".");
+function askSystem(host: string, asker: string): Promise<string[]> {
   const asked = performance.now();
   const ask = async (): Promise<string[]> => {
     if (performance.now() - asked > LONGEST_WAIT_MS) throw Object.assign(new Error(), { code: "ETIMEOUT" });
     return (await lookup(host, { all: true })).map(({ address }) => address);
   };
-  const answers: Promise<string[]> = (lastInDomain.get(domain)?.then(ask, ask) ?? ask()).finally(() => {
-    if (lastInDomain.get(domain) === answers) lastInDomain.delete(domain);
+  const answers: Promise<string[]> = (lastAsked.get(asker)?.then(ask, ask) ?? ask()).finally(() => {
+    if (lastAsked.get(asker) === answers) lastAsked.delete(asker);
   });
-  lastInDomain.set(domain, answers);
+  lastAsked.set(asker, answers);
   return answers;
 }
 

@@ -51,7 +51,7 @@ export interface Installation {
 }
 
 export async function createSetup(snapshot: Snapshot, installation: Installation, before?: Setup): Promise<Setup> {
-  const network = createNetwork(snapshot, installation.listeners);
+  const network = createNetwork(snapshot, installation.listeners, before?.network);
   const logins = await loadLogins(snapshot, installation.tokenKey, installation.lineage.read);
   const warnings = [...logins.warnings];
   const webhook = await readWebhook(snapshot, installation.lineage.read).catch(

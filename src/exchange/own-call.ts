@@ -50,7 +50,14 @@ export function ownCalls(gateway: Pick<Gateway, "log" | "redactor" | "pools">, s
       const call = journal.call();
       // Plain HTTP stays on this machine: an upstream proxy would read the secret, and has another loopback.
       const network = addresses.confined ? { ...setup.network, proxy: undefined } : setup.network;
-      const route = await routeTo({ ...setup, network }, target.origin, addresses, generation?.certificate, call);
+      const route = await routeTo(
+        { ...setup, network },
+        caller?.agent ?? "",
+        target.origin,
+        addresses,
+        generation?.certificate,
+        call,
+      );
       const pool = gateway.pools.of(`own:${generation?.id}`, route);
       call.pool = pool.id;
       const body = request.body && bodyOf(request.body);

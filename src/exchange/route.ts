@@ -11,6 +11,7 @@ import type { Setup } from "./gateway.ts";
 /** The way to an origin: directly, or by the upstream proxy with its login. */
 export function routeTo(
   setup: Setup,
+  agent: string,
   origin: Origin,
   addresses: AddressPolicy,
   certificate: ClientCertificate | undefined,
@@ -18,7 +19,7 @@ export function routeTo(
 ): Route | Promise<Route> {
   const { network } = setup;
   const proxy = network.proxy?.bypasses(origin) ? undefined : network.proxy;
-  const route = { network, origin, addresses, certificate, proxy, login: undefined };
+  const route = { network, agent, origin, addresses, certificate, proxy, login: undefined };
   call.via = proxy?.origin.text;
   if (!proxy?.credential) return route;
   return proxyLogin(setup, proxy.credential, proxy.origin).then((login) => ({ ...route, login }));

@@ -73,7 +73,7 @@ class LiveSender implements Sender {
     }
 
     // Send. Some logins (NTLM) belong to a connection, so one that carried a caller's own is not lent to another.
-    const routing = routeTo(setup, target.origin, grant.addresses, generation?.certificate, call);
+    const routing = routeTo(setup, agent, target.origin, grant.addresses, generation?.certificate, call);
     const route = routing instanceof Promise ? await cancellation.race(routing) : routing;
     const pool = gateway.pools.of(
       account?.owner ?? (grant.callerAuth ? `caller:${agent} ${session}` : "nobody"),

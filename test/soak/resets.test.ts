@@ -68,10 +68,7 @@ for (const [does, fault] of Object.entries(FAULTS)) {
     for (let round = 0; round < rounds; round++) {
       for (const side of ["agent", "origin"]) {
         const prepareAll = (protocol) => times(PACKETS, (packet) => prepare(side, protocol, packet));
-        // A known fault, which only the larger sizes look for: now and then an HTTP/2 session misses its agent's reset.
-        const known = rounds === 1 && side === "agent" && does === "resets" ? PROTOCOLS.h2 : undefined;
-        const protocols = Object.values(PROTOCOLS).filter((protocol) => protocol !== known);
-        const all = await Promise.all(protocols.flatMap(prepareAll));
+        const all = await Promise.all(Object.values(PROTOCOLS).flatMap(prepareAll));
         expect(await proxy.reload({ admin: "127.0.0.1:0", limits, rules: all.map(({ rule }) => rule) })).toBe(true);
         expect(await Promise.all(all.map(({ run }) => run())), "a cut response seemed whole").not.toContain(true);
         await eventually(proxy.openExchanges, `exchanges left by an ${side}`).toBe(0);

@@ -13,7 +13,7 @@ import {
 import { startDns, tempFolder, until } from "../../support/index.ts";
 import { command, inNamespaces } from "./namespaces.ts";
 
-inNamespaces("resolves other names while the system's resolver hangs on one domain", 5, () => {
+inNamespaces("resolves other names while the system's resolver hangs on one agent's", 5, () => {
   trial("with no dns.servers", 4, async () => {
     const folder = tempFolder({ "resolv.conf": "nameserver 127.0.0.1\noptions timeout:3 attempts:1\n" });
     await command("mount", "--bind", join(folder, "resolv.conf"), "/etc/resolv.conf");
@@ -26,7 +26,7 @@ inNamespaces("resolves other names while the system's resolver hangs on one doma
       agents: { flooder: {}, bystander: {} },
       dns: { servers: undefined },
       limits: { connectTimeout: "2s" },
-      rules: [calm.rule(), "http://*.hangs.test"],
+      rules: [calm.rule(), "http://*"],
     };
     const proxy = await startWatched({ rules, dns });
     const count = size(20, 2000);
@@ -34,8 +34,8 @@ inNamespaces("resolves other names while the system's resolver hangs on one doma
       proxy,
       () => calm.url,
       async (askNow) => {
-        const flood = repeat(count, 200, (index) => outcomeOf(proxy.request(`http://n${index}.hangs.test`)));
-        await until(() => dns.queries.some(({ name }) => name.endsWith(".hangs.test")));
+        const flood = repeat(count, 200, (index) => outcomeOf(proxy.request(`http://n${index}.hangs${index}`)));
+        await until(() => dns.queries.some(({ name }) => name.includes(".hangs")));
         await askNow();
         const { dns_failed = 0, upstream_timeout = 0 } = await flood;
         expect(dns_failed + upstream_timeout).toBe(count);
