@@ -38,7 +38,7 @@ function relay(request, response) {
   );
 }
 
-const server = createServer({ keepAliveTimeout: 60_000 }, relay);
+const server = createServer({ keepAliveTimeout: 60_000, optimizeEmptyRequests: true }, relay);
 server.on("connect", (_request, socket) => {
   socket.on("error", () => socket.destroy()).write("HTTP/1.1 200 OK\r\n\r\n");
   server.emit("connection", new TLSSocket(socket, { isServer: true, secureContext }));

@@ -5,6 +5,7 @@ import type { Capture } from "./capture.ts";
 import { type AuditSettings, type Entry, openChain, WriteFailure } from "./chain.ts";
 import type { HopIntent, Intent, Outcome } from "./entries.ts";
 import type { Checkpoint } from "./format.ts";
+import { toJson } from "./json.ts";
 import { createTally } from "./tally.ts";
 
 export type { AuditSettings, Checkpoint };
@@ -166,7 +167,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
 
   return {
     begin(intent, snapshot, alone) {
-      const body = `{"intent":${JSON.stringify(intent)}`;
+      const body = `{"intent":${toJson(intent)}`;
       return writeSoon({ body, snapshot, kind: "intent", intent, code: "audit_unavailable" }, alone);
     },
     hop(hop, snapshot) {
@@ -177,7 +178,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
       if (turnedAway.size > 0 && turnedAway.delete(outcome.id)) return;
       if (capture && !failure) keep(`{"capture":${JSON.stringify(capture)}`);
       if (failure && queue.length >= MAX_WAITING) lostOutcomes++;
-      else keep(`{"outcome":${JSON.stringify(outcome)}`);
+      else keep(`{"outcome":${toJson(outcome)}`);
       writeLater();
     },
     refuse(intent, outcome, snapshot) {

@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { Client, type Dispatcher } from "undici";
 import type { Cancellation } from "../http/cancellation.ts";
@@ -6,7 +7,7 @@ import { type Body, contentLength, header, isBodiless, type Response } from "../
 import { piecesOf } from "../http/pieces.ts";
 import { ConnectionLost, errorCode, IDLE_MS, type OriginRequest, originFailed, type Trace } from "./call.ts";
 import type { Link, Route } from "./dial.ts";
-import { tolerateContinue } from "./interim.ts";
+import { Http1Transport } from "./http1-transport.ts";
 
 const CLOSED = new Set(["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"]);
 
@@ -14,7 +15,7 @@ const CLOSED = new Set(["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"]);
 export class Http1Connection {
   readonly link: Link;
   readonly #client: Client;
-  readonly expectHead: () => void;
+  readonly transport: Http1Transport;
   readonly onIdle: (connection: Http1Connection) => void;
   #used = false;
 
@@ -23,11 +24,16 @@ export class Http1Connection {
     const { responseHead } = route.network.limits;
     this.link = link;
     this.onIdle = onIdle;
-    this.expectHead = tolerateContinue(socket, responseHead);
+    const transport = new Http1Transport(socket, responseHead);
+    this.transport = transport;
     this.#client = new Client(route.origin.text, {
       // undici is given the socket that was checked, and no way to make another.
       connect: (_options, done) =>
-        queueMicrotask(() => (socket.destroyed ? done(new ConnectionLost(true), null) : done(null, socket))),
+        queueMicrotask(() => {
+          if (socket.destroyed) return done(new ConnectionLost(true), null);
+          done(null, transport as unknown as Socket);
+          transport.start();
+        }),
       allowH2: false,
       // Only one request is ever given to it at a time. With 1, it would wake the event loop after each answer.
       pipelining: 2,
@@ -92,7 +98,7 @@ class Http1Call implements Dispatcher.DispatchHandler {
 
   onConnect(): void {
     this.#trace.sent = true;
-    this.#connection.expectHead();
+    this.#connection.transport.expectHead();
   }
 
   onResponseStarted(): void {

@@ -1,5 +1,4 @@
 import { ConnectionLost } from "../egress/call.ts";
-import { GARBAGE_PER_EXCHANGE, noteGarbage } from "../http/buffers.ts";
 import { Cancellation } from "../http/cancellation.ts";
 import { contentLength, type Response } from "../http/message.ts";
 import { readWhole } from "../http/pieces.ts";
@@ -72,7 +71,6 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
     cancellation.cancel(FINISHED);
     journal.upload?.release();
     if (place !== undefined) gateway.open.remove(place, passage);
-    noteGarbage(GARBAGE_PER_EXCHANGE);
   }
 }
 

@@ -108,5 +108,5 @@ export function reachesAgent(name: string, value: string, callerAuth: boolean): 
   if (name === "set-cookie" || name === "set-cookie2") return callerAuth;
   // An origin must not pass its answer off as a refusal.
   if (name === "proxy-status") return !/postern/i.test(value);
-  return name !== "alt-svc" && !HOP_BY_HOP.has(name);
+  return name !== "alt-svc" && !HOP_BY_HOP.includes(name);
 }

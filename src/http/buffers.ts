@@ -3,8 +3,8 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
 const COLLECT_EVERY = 4 * 1024 * 1024;
-/** Counting requests too keeps V8 from spreading their garbage over as much as 190 MiB. */
-export const GARBAGE_PER_EXCHANGE = 8 * 1024;
+/** With smaller pieces, V8 makes enough garbage of its own to collect in time. */
+const SMALLEST_COUNTED = 4096;
 
 /** How far a sender may run ahead of its reader, in a channel or in a socket's own buffer. */
 export const HIGH_WATER = 128 * 1024;
@@ -20,6 +20,7 @@ let collect: ((options: { type: "minor" }) => void) | undefined;
  * leave them to pile up and then run a full collection, which cost nearly half the CPU of a download.
  */
 export function noteGarbage(bytes: number): void {
+  if (bytes < SMALLEST_COUNTED) return;
   uncollected += bytes;
   if (uncollected < COLLECT_EVERY) return;
   uncollected = 0;

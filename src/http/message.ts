@@ -29,7 +29,7 @@ export interface Response {
 }
 
 /** Headers that describe one connection and never cross a proxy (RFC 9110, 7.6.1). */
-export const HOP_BY_HOP: ReadonlySet<string> = new Set([
+export const HOP_BY_HOP: readonly string[] = [
   "connection",
   "http2-settings",
   "keep-alive",
@@ -41,7 +41,7 @@ export const HOP_BY_HOP: ReadonlySet<string> = new Set([
   "trailer",
   "transfer-encoding",
   "upgrade",
-]);
+];
 
 const NONE: readonly string[] = [];
 

@@ -41,6 +41,7 @@ export async function listen(
     keepAliveTimeout: 0,
     requireHostHeader: false,
     insecureHTTPParser: false,
+    optimizeEmptyRequests: true,
     connectionsCheckingInterval: 1000,
   });
   // Node would otherwise drop the headers past the 2,000th without a word.

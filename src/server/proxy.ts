@@ -19,6 +19,7 @@ import { openStateFolder } from "../state/folder.ts";
 import { loadAuditKey, loadFingerprintKey, loadTokenKey } from "../state/keys.ts";
 import { announcedListeners } from "../state/listeners.ts";
 import { openSharedState } from "../state/open.ts";
+import { tuneHeap } from "./heap.ts";
 import { loadAhead } from "./load-ahead.ts";
 import type { Service } from "./service.ts";
 
@@ -48,6 +49,7 @@ export async function startProxy(options: ProxyOptions): Promise<Service> {
     (what: string) =>
     (error: Error): void =>
       logger.error({ error: error.message }, what);
+  tuneHeap();
   const folder = openStateFolder(options.stateFolder);
   const leafFor = followAuthority(folder, logger);
   const fingerprintKey = loadFingerprintKey(folder);
