@@ -107,11 +107,12 @@ it("holds one agent to agentConnections, and no other", async () => {
   await until(() => crowded.tunnel(api.url).catch(() => undefined));
 });
 
-it("holds an address to anonymousConnections", async () => {
+it("holds an address to anonymousConnections, by closing its oldest", async () => {
   await limitTo({ anonymousConnections: 2 });
   const { socket } = proxy.client({ token: null });
-  await Promise.all([socket(), socket()]);
-  expect(await talk(await socket(), "", REFUSAL_END)).toMatch(/^HTTP\/1.1 503.*"overloaded"/s);
+  const [oldest, , newest] = [await socket(), await socket(), await socket()];
+  expect(await talk(oldest, "", REFUSAL_END)).toMatch(/^HTTP\/1.1 503.*"overloaded"/s);
+  expect(await talk(newest, "GET http://api.test/ HTTP/1.1\r\n\r\n", REFUSAL_END)).toMatch(/^HTTP\/1.1 407/);
 });
 
 it("logs refusals past refusalsPerSecond as counts, and loses none", async () => {
