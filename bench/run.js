@@ -32,7 +32,7 @@ const options = program
   .option("--json", "print JSON, with every round")
   .addHelpText(
     "after",
-    `\nWorkloads:\n${workloads.map(({ name, about }) => `  ${name.padEnd(18)}${about}`).join("\n")}`,
+    `\nWorkloads:\n${workloads.map(({ name, about }) => `  ${name.padEnd(20)}${about}`).join("\n")}`,
   )
   .parse()
   .opts();

@@ -1,9 +1,10 @@
 const NEEDS_ESCAPES = /[^ !#-[\]-~]/;
 
-/**
- * As `JSON.stringify`, in half the time for records as small as the log's. The keys must need no escapes, and the
- * values must be plain data.
- */
+/** Records have the same few keys each time, so each is quoted once. */
+const labels = new Map<string, string>();
+const MOST_LABELS = 256;
+
+/** As `JSON.stringify` for plain data, and quicker for records as small as the log's. */
 export function toJson(value: unknown): string {
   if (typeof value === "string") return NEEDS_ESCAPES.test(value) ? JSON.stringify(value) : `"${value}"`;
   if (typeof value !== "object" || value === null) return `${value}`;
@@ -14,7 +15,16 @@ export function toJson(value: unknown): string {
   }
   for (const key in value) {
     const item = (value as Record<string, unknown>)[key];
-    if (item !== undefined) text += `${text ? ',"' : '"'}${key}":${toJson(item)}`;
+    if (item !== undefined) text += (text ? "," : "") + labelOf(key) + toJson(item);
   }
   return `{${text}}`;
+}
+
+function labelOf(key: string): string {
+  let label = labels.get(key);
+  if (!label) {
+    label = `${JSON.stringify(key)}:`;
+    if (labels.size < MOST_LABELS) labels.set(key, label);
+  }
+  return label;
 }
