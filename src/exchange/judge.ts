@@ -1,5 +1,6 @@
 import { ensureCurrent } from "../agents/available.ts";
 import { labelsOf } from "../agents/labels.ts";
+import { loadGraphql, loadMcp } from "../inspect/load.ts";
 import { decide } from "../rules/decide.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Facts, Grant, Verdict } from "../rules/types.ts";
@@ -52,8 +53,8 @@ async function inspect(passage: Passage, hop: Hop, kind: "mcp" | "graphql"): Pro
   if (!body) throw outOfMemory();
   // As the origin will get them: `Connection` can make a header that was read here vanish on the way.
   const inspected = { method, path: target.path, headers: stripRequest(headers, undefined, true, []), body, limit };
-  if (kind === "graphql") return (await import("../inspect/graphql.ts")).graphqlFact(inspected);
-  const { mcpFact, mcpRefusal } = await import("../inspect/mcp.ts");
+  if (kind === "graphql") return (await loadGraphql()).graphqlFact(inspected);
+  const { mcpFact, mcpRefusal } = await loadMcp();
   passage.journal.refusalMembers = (message) => mcpRefusal(body, message);
   return mcpFact(inspected);
 }

@@ -1,4 +1,5 @@
 import { type Body, filterHeaders, type Headers, type Response } from "../http/message.ts";
+import { loadToolList } from "../inspect/load.ts";
 import { maskResponse } from "../masking/response.ts";
 import type { Grant } from "../rules/types.ts";
 import { outOfMemory } from "./budget.ts";
@@ -22,7 +23,7 @@ async function filterThenMask(
   response: Response,
   allowsTool: (name: string) => boolean,
 ): Promise<Response> {
-  const { filterToolList, mayListTools } = await import("../inspect/tool-list.ts");
+  const { filterToolList, mayListTools } = await loadToolList();
   const { method = "GET", mcp } = passage.journal.decision ?? {};
   if (mcp && !mayListTools(method, mcp)) return mask(passage, response);
   return mask(passage, await filterToolList(response, allowsTool, passage.setup.snapshot.limits.inspectedBody));

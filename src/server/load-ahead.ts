@@ -1,3 +1,4 @@
+import { loadGraphql, loadMcp, loadToolList } from "../inspect/load.ts";
 import type { Snapshot } from "../rules/types.ts";
 
 /**
@@ -8,9 +9,9 @@ export async function loadAhead({ policy }: Snapshot): Promise<void> {
   await import("../egress/http1.ts");
   await import("../egress/websocket.ts");
   await import("../masking/websocket.ts");
-  if (policy.rules.some(({ guards }) => guards?.graphql)) await import("../inspect/graphql.ts");
+  if (policy.rules.some(({ guards }) => guards?.graphql)) await loadGraphql();
   if (policy.rules.some(({ guards }) => guards?.mcp)) {
-    await import("../inspect/mcp.ts");
-    await import("../inspect/tool-list.ts");
+    await loadMcp();
+    await loadToolList();
   }
 }
