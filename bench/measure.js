@@ -9,6 +9,7 @@ const WARM_UP_ROUNDS = 3;
 // It starts on a function only after thousands of calls, however long those take.
 const WARM_UP_REQUESTS = 20_000;
 const LONGEST_WARM_UP_SECONDS = 45;
+const RUN_ON_V8 = ["postern", "bare"];
 
 /** Starts the workload's origin and these proxies, gives `use` a route through each, and takes it all down. */
 export async function withRoutes(lab, workload, names, use) {
@@ -32,7 +33,7 @@ export async function alternate(lab, routes, round) {
     const seconds = lab.seconds * WARM_UP_ROUNDS;
     const { perSecond = 0 } = await named(route, seconds);
     const more = Math.min(WARM_UP_REQUESTS / perSecond, LONGEST_WARM_UP_SECONDS) - seconds;
-    if (perSecond > 100 && more > 0) await named(route, more);
+    if (RUN_ON_V8.includes(route.name) && perSecond > 100 && more > 0) await named(route, more);
   }
   for (let count = 0; count < lab.rounds; count++) {
     for (const route of routes) rounds.get(route).push(await named(route, lab.seconds));

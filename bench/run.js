@@ -10,7 +10,7 @@ import { PROXIES } from "./proxies/index.js";
 import { loadWorkloads, plan } from "./registry.js";
 import { table, withRatios } from "./report.js";
 
-const PEERS = ["postern", "squid", "bare"];
+const PEERS = Object.keys(PROXIES);
 const list = (text) => text.split(",").map((name) => name.trim());
 const checked = (read, isValid, fault) => (text) => {
   if (!isValid(read(text))) throw new InvalidArgumentError(fault);
@@ -54,6 +54,7 @@ async function main() {
     cpu: cpus()[0].model,
     node: execFileSync(options.node, ["--version"], { encoding: "utf8" }).trim(),
     ...(used.has("squid") && { squid: PROXIES.squid.version() }),
+    ...(used.has("mitmproxy") && { mitmproxy: PROXIES.mitmproxy.version() }),
     rounds: options.rounds,
     seconds: options.seconds,
   };

@@ -7,6 +7,8 @@ import { directRoute } from "../load/tunnel.js";
 import { accepts, findProgram, freePort, launch, stop, waitFor } from "../processes.js";
 
 export const SMALL = { path: "/small", bytes: 1024 };
+/** Redirects to `SMALL`. */
+export const MOVED = "/moved";
 
 /** Serves `SMALL` and `files`. It offers h2 only when asked to. */
 export async function nginx(lab, { files = {}, h2 = false } = {}) {
@@ -51,6 +53,8 @@ http {
     root ${folder};
     gzip_static on;
     if ($http_authorization != "${authorization}") { return 401; }
+    absolute_redirect off;
+    location = ${MOVED} { return 302 ${SMALL.path}; }
   }
 }
 `;

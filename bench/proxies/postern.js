@@ -8,13 +8,18 @@ import { announcedPort, launch, runToEnd } from "../processes.js";
 
 export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 export const BEARER = { type: "bearer", secret: { env: "BENCH_SECRET" } };
+export const usualRule = ({ port }) => ({
+  origin: `https://${HOST}:${port}`,
+  addresses: ["127.0.0.1"],
+  credential: "api",
+});
 
 /** Writes the rules, and gives the environment that points every command at them. */
 export function configure(lab, origin, workload) {
   const rules = {
     version: 1,
     credentials: { api: BEARER },
-    rules: [{ origin: `https://${HOST}:${origin.port}`, addresses: ["127.0.0.1"], credential: "api" }],
+    rules: [usualRule(origin)],
     upstream: { ca: ["origin-ca.pem"] },
     dns: { hosts: { [HOST]: "127.0.0.1" } },
     ...workload.rules?.(origin, lab),

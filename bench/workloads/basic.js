@@ -47,4 +47,4 @@ export default [
     origin: bulkOrigin,
     clients: repeating((client) => client.upload(LARGE)),
   },
-].map((workload) => ({ ...workload, proxies: ["postern", "squid", "bare"] }));
+].map((workload) => ({ ...workload, proxies: ["postern", "squid", "mitmproxy", "bare"] }));
