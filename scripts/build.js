@@ -7,6 +7,6 @@ const run = (command) => execSync(command, { stdio: ["ignore", process.stderr, p
 // A global install from a git URL comes here without the development dependencies.
 if (!existsSync("node_modules/typescript")) run("npm ci --global=false --include=dev --ignore-scripts --no-audit");
 rmSync("dist", { recursive: true, force: true });
-run("tsc");
+run("node scripts/compile.js");
 run("node scripts/build-console.js");
 chmodSync("dist/cli/main.js", 0o755);

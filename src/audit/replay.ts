@@ -80,7 +80,7 @@ export function createReplayer(against?: Snapshot): (exchange: Recorded) => Repl
     // The first difference is the answer. Later hops are still decided, for the labels that they add.
     for (const [index, { hop }] of exchange.hops.entries()) {
       if (hop.cause === "retry" || !grant) continue;
-      if (!grant.rule.followsRedirects) {
+      if (!grant.rule.redirects) {
         if (hop.verdict === "deny" || replayed.result !== "same") break;
         const reason = "the redirect would go back to the agent";
         return { result: "differs", hop: index + 1, was: rulingOf(hop), now: null, reason };

@@ -1,9 +1,9 @@
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import type * as z from "zod";
 import { WrittenSource } from "./credential-fields.ts";
 import type { credential } from "./credential-schema.ts";
 import type { SecretSource } from "./types.ts";
+import type * as z from "./zod.ts";
 
 /** Without both, no AWS SDK signs, wherever the real ones are kept. */
 const AWS_VARIABLES = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"];

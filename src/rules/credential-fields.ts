@@ -1,8 +1,8 @@
-import * as z from "zod";
 import { addressRange, filePath, looksSecret, name, oneOrMore, originPattern, parsed } from "./fields.ts";
 import { duration } from "./limits.ts";
 import { isWildcard } from "./origins.ts";
 import { parseTarget } from "./target.ts";
+import * as z from "./zod.ts";
 
 const SOURCE_FAULT =
   "must say where the secret is, never the secret itself. Write one of { env: NAME }, { file: PATH }, { vault: NAME } or { command: [PROGRAM, ARGUMENT] }.";

@@ -1,4 +1,3 @@
-import * as z from "zod";
 import {
   common,
   endpointUrl,
@@ -11,6 +10,7 @@ import {
   username,
 } from "./credential-fields.ts";
 import { oneOrMore } from "./fields.ts";
+import * as z from "./zod.ts";
 
 const scopePart = z.string().regex(/^[a-z0-9-]{1,64}$/, "is not a name that AWS uses. Write it like us-east-1 or s3.");
 

@@ -1,7 +1,7 @@
-import * as z from "zod";
 import { type OriginPattern, parseOriginPattern } from "./origins.ts";
 import { readPath } from "./paths.ts";
 import { parseRange } from "./ranges.ts";
+import * as z from "./zod.ts";
 
 // The kinds of value in a rules file. A message reads after the name of its key, and never quotes the value:
 // a secret may have been pasted anywhere.

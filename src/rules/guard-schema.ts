@@ -1,6 +1,6 @@
-import * as z from "zod";
 import { name, oneOrMore } from "./fields.ts";
 import { count, duration } from "./limits.ts";
+import * as z from "./zod.ts";
 
 const GLOB_FAULT = "is not a name or a glob. Only * is special: write it like get_* and list each choice.";
 

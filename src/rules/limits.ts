@@ -1,7 +1,7 @@
-import * as z from "zod";
 import { parsed } from "./fields.ts";
 import { parseDuration, parseSize } from "./quantities.ts";
 import type { Limits } from "./types.ts";
+import * as z from "./zod.ts";
 
 const SIZE_FAULT = "is not a size above zero. Write it like 64KiB or 4MiB.";
 const COUNT_FAULT = "is not a whole number above zero. Write it like 100.";

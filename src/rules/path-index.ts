@@ -2,7 +2,7 @@ import { leadingSegments, looseReadings, type Path } from "./paths.ts";
 import type { Scope } from "./types.ts";
 
 /** Up to this many entries, trying each is quicker than looking them up. */
-const FEW = 8;
+const FEW = 16;
 
 interface Branch {
   /** The entries that have a glob whose fixed start ends here. */

@@ -35,10 +35,11 @@ export function readPath(target: string): Path | string {
   return { readings, written: undefined, loose: undefined };
 }
 
-/** For `rules`: matches the path as it is written. */
+/** For `rules`: matches the path as it is written. Most globs of a large file are never tried, so each waits for its first use. */
 export function matchAsWritten(patterns: readonly string[]): PathMatcher {
-  const globs = patterns.map((pattern) => compileGlob(writtenSegments(pattern)));
+  let globs: readonly Glob[] | undefined;
   return (path) => {
+    globs ??= patterns.map((pattern) => compileGlob(writtenSegments(pattern)));
     path.written ??= writtenSegments(path.readings[0]);
     return matchesAny(globs, path.written);
   };
@@ -47,10 +48,12 @@ export function matchAsWritten(patterns: readonly string[]): PathMatcher {
 /** For `deny` and guards: also matches if any reading of the path fits any reading of a pattern. */
 export function matchAnyReading(patterns: readonly string[]): PathMatcher {
   const asWritten = matchAsWritten(patterns);
-  const globs = patterns
-    .flatMap((pattern) => readingsOf(pattern) ?? [])
-    .map((text) => compileGlob(looseSegments(text)));
-  return (path) => looseReadings(path).some((segments) => matchesAny(globs, segments)) || asWritten(path);
+  let globs: readonly Glob[] | undefined;
+  return (path) => {
+    globs ??= patterns.flatMap((pattern) => readingsOf(pattern) ?? []).map((text) => compileGlob(looseSegments(text)));
+    for (const segments of looseReadings(path)) if (matchesAny(globs, segments)) return true;
+    return asWritten(path);
+  };
 }
 
 export function looseReadings(path: Path): readonly (readonly string[])[] {

@@ -1,5 +1,5 @@
-import type * as z from "zod";
 import { looksSecret } from "./fields.ts";
+import type * as z from "./zod.ts";
 
 export type KeyPath = readonly PropertyKey[];
 

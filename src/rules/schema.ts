@@ -1,5 +1,4 @@
 import { isIP } from "node:net";
-import * as z from "zod";
 import { secretSource } from "./credential-fields.ts";
 import { credential } from "./credential-schema.ts";
 import { formatEndpoint, parseEndpoint } from "./endpoint.ts";
@@ -10,6 +9,7 @@ import { parseOriginPattern } from "./origins.ts";
 import { PRESET_NAMES } from "./preset-files.ts";
 import { parseDuration } from "./quantities.ts";
 import { type Origin, parseOrigin, parseTarget, type Target } from "./target.ts";
+import * as z from "./zod.ts";
 
 const ID_FAULT = "is not an id. Use up to 300 printable ASCII characters.";
 const MAX_FAULT = "is not a whole number from 1 to 20. Write it like 5.";
@@ -193,8 +193,3 @@ export type RulesFile = Omit<WrittenFile, "rules" | "deny"> & {
   readonly rules?: readonly RuleEntry[] | null | undefined;
   readonly deny?: readonly DenyEntry[] | null | undefined;
 };
-
-/** For editors: what `rules/schema.json` holds. */
-export function jsonSchema(): object {
-  return z.toJSONSchema(rulesFile, { io: "input", target: "draft-7" });
-}

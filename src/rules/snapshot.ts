@@ -1,5 +1,4 @@
-import { createHash } from "node:crypto";
-import * as z from "zod";
+import { hash } from "node:crypto";
 import { RulesError } from "./errors.ts";
 import { compileGuards } from "./guards.ts";
 import { indexByOrigin } from "./origins.ts";
@@ -9,6 +8,7 @@ import { formatRange } from "./ranges.ts";
 import { type DenyEntry, denial, type RuleEntry, type RulesFile, rule, rulesFile } from "./schema.ts";
 import { settingsOf } from "./settings.ts";
 import type { Policy, Rule, Scope, Snapshot } from "./types.ts";
+import * as z from "./zod.ts";
 
 const RECORDED_VERSION = 1;
 
@@ -55,23 +55,24 @@ export function restore(recorded: unknown): Snapshot {
 }
 
 function seal(recorded: unknown): Pick<Snapshot, "hash" | "recorded"> {
-  const json = JSON.stringify(recorded);
-  return { hash: sha256(json), recorded: JSON.parse(json) };
+  return { hash: sha256(JSON.stringify(recorded)), recorded };
 }
 
 function record(decisive: Decisive): unknown {
-  const spell = (entry: Partial<RuleEntry>): unknown => ({
-    ...entry,
-    origin: entry.origin?.map(({ text }) => text),
-    addresses: entry.addresses?.map(formatRange),
-    limit: entry.limit && { ...entry.limit, per: formatDuration(entry.limit.per) },
-    redirects: entry.redirects && {
-      ...entry.redirects,
-      origins: entry.redirects.origins?.map(({ text }) => text),
-      addresses: entry.redirects.addresses?.map(formatRange),
-    },
-  });
   return { ...decisive, rules: decisive.rules.map(spell), deny: decisive.deny.map(spell) };
+}
+
+function spell(entry: Partial<RuleEntry>): unknown {
+  const { origin, addresses, limit, redirects } = entry;
+  const spelled: Record<string, unknown> = { ...entry };
+  if (origin) spelled.origin = origin.map(({ text }) => text);
+  if (addresses) spelled.addresses = addresses.map(formatRange);
+  if (limit) spelled.limit = { ...limit, per: formatDuration(limit.per) };
+  if (redirects) {
+    const origins = redirects.origins?.map(({ text }) => text);
+    spelled.redirects = { ...redirects, origins, addresses: redirects.addresses?.map(formatRange) };
+  }
+  return spelled;
 }
 
 /** An id that is left out comes from what the entry matches, so that it outlasts edits to the rest of the file. */
@@ -120,9 +121,15 @@ function compileRule(entry: Named<RuleEntry>, types: Decisive["credentials"]): R
   const { id, origin, paths, credential = [], addresses = [], redirects } = entry;
   const carriesSecret = credential.some((name) => types[name] !== "none");
   const guards = compileGuards(id, entry);
+  const { agents, methods, matchesPath } = compileScope(entry, matchAsWritten);
+  // Not spread: V8 gives an object that grows from a copy a slower and larger layout.
   return {
-    ...compileScope(entry, matchAsWritten),
+    id,
     origins: origin,
+    agents,
+    methods,
+    paths,
+    matchesPath,
     credentials: credential,
     carriesSecret,
     callerAuth: entry.callerAuth === "keep",
@@ -132,7 +139,6 @@ function compileRule(entry: Named<RuleEntry>, types: Decisive["credentials"]): R
     matchesAnyReading: guards && paths && matchAnyReading(paths),
     capture: entry.capture ?? false,
     pagesOnSamePath: entry.pagination === "same-path",
-    followsRedirects: redirects !== undefined,
     redirects: redirects && {
       origins: new Set(redirects.origins?.map(({ text }) => text)),
       addresses: { ranges: redirects.addresses ?? [], confined: false },
@@ -146,5 +152,5 @@ function agentSet(names: readonly string[] | undefined): ReadonlySet<string> | u
 }
 
 function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
+  return hash("sha256", text);
 }

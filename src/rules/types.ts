@@ -126,8 +126,6 @@ export interface Rule extends Scope {
   readonly matchesAnyReading: PathMatcher | undefined;
   readonly capture: boolean;
   readonly pagesOnSamePath: boolean;
-  /** Whether the rule has `redirects`. */
-  readonly followsRedirects: boolean;
   /** `origins` holds the text of each pattern. */
   readonly redirects:
     | { readonly origins: ReadonlySet<string>; readonly addresses: AddressPolicy; readonly max: number }

@@ -82,7 +82,7 @@ it.each([
 it("finds by path every rule that a scan would, in order", () => {
   const path = (...items) => fc.array(fc.constantFrom(...items), { maxLength: 3 }).map((it) => `/${it.join("/")}`);
   const plain = ["a", "A", "b", "", "%61", "a%2fb", "a;b", "%20"];
-  const globs = fc.array(path(...plain, "*", "**", "a*"), { minLength: 9, maxLength: 20 });
+  const globs = fc.array(path(...plain, "*", "**", "a*"), { minLength: 17, maxLength: 30 });
   const property = fc.property(globs, path(...plain), (patterns, text) => {
     const entries = patterns.map((pattern) => ({ paths: [pattern] }));
     const matching = (list) => list.filter(({ paths }) => matchAnyReading(paths)(readPath(text)));

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, it } from "vitest";
+import { toJSONSchema } from "zod";
 import { parseRules } from "../../src/rules/load.ts";
-import { jsonSchema } from "../../src/rules/schema.ts";
+import { rulesFile } from "../../src/rules/schema.ts";
 
 const KEY = "credentials: { k: { type: bearer, secret: { env: K } } }\n";
 const TOKEN = "ghp_16C7e42F292c6912E7710c8";
@@ -33,7 +34,8 @@ it("reads a file with a BOM and CRLF like a clean one", () => {
 });
 
 it("ships a current JSON Schema (vitest --update rewrites it)", async () => {
-  await expect(`${JSON.stringify(jsonSchema(), null, 2)}\n`).toMatchFileSnapshot("../../rules/schema.json");
+  const schema = toJSONSchema(rulesFile, { io: "input", target: "draft-7" });
+  await expect(`${JSON.stringify(schema, null, 2)}\n`).toMatchFileSnapshot("../../rules/schema.json");
 });
 
 it("accepts every rules file in the docs", () => {
