@@ -1,6 +1,7 @@
 import { access, constants } from "node:fs/promises";
 import { delimiter, resolve } from "node:path";
 import { formatEndpoint } from "../rules/endpoint.ts";
+import { gapsInDeny } from "../rules/gaps.ts";
 import { limits } from "../rules/limits.ts";
 import { loadRules } from "../rules/load.ts";
 import { formatDuration } from "../rules/quantities.ts";
@@ -71,8 +72,12 @@ async function* warnings(snapshot: Snapshot, vault: Vault): AsyncGenerator<strin
   for (const [rule, by] of shadowedRules(policy)) {
     yield `rule ${rule.id} is shadowed: ${by.id} takes all of its requests first. Reorder or narrow them.`;
   }
+  for (const { entry, rule, origin } of gapsInDeny(policy)) {
+    yield `deny entry ${entry.id} covers https on port 443, but rule ${rule.id} also reaches ${origin.text}. Add that origin to the entry.`;
+  }
   for (const [name, record] of credentials) {
     for (const source of record.sources) yield* missing(`credential ${name}`, source, vault);
+    if (record.type === "github-app") yield* unusableKey(`credential ${name}`, record.secret, vault);
   }
   for (const [name, { token }] of agents) if (token) yield* missing(`the token of agent ${name}`, token, vault);
   for (const path of upstream.ca) {
@@ -99,6 +104,17 @@ async function* missing(owner: string, source: SecretSource, vault: Vault): Asyn
     await readSecret(source, vault);
   } catch (error) {
     yield `${owner} is missing: ${(error as Error).message}`;
+  }
+}
+
+async function* unusableKey(owner: string, source: SecretSource, vault: Vault): AsyncGenerator<string> {
+  if ("command" in source || "vault" in source) return;
+  const key = await readSecret(source, vault).catch(() => undefined);
+  const { jwtSigner } = await import("../credentials/schemes/jwt.ts");
+  try {
+    if (key) jwtSigner(key.reveal());
+  } catch (error) {
+    yield `${owner} cannot sign: ${(error as Error).message}.`;
   }
 }
 

@@ -48,8 +48,9 @@ function ownerOf(host: string): string | null {
   return getDomain(host, { allowPrivateDomains: true, extractHostname: false });
 }
 
-function withHost({ scheme, port, authority: old }: Origin, host: string): OriginPattern {
-  const authority = old.endsWith(`:${port}`) ? `${host}:${port}` : host;
+export function withHost({ scheme, port, authority: old }: Origin, host: string): OriginPattern {
+  const name = host.includes(":") ? `[${host}]` : host;
+  const authority = old.endsWith(`:${port}`) ? `${name}:${port}` : name;
   return { scheme, host, port, authority, text: `${scheme}://${authority}` };
 }
 

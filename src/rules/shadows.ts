@@ -19,7 +19,7 @@ export function shadowedRules({ rules, rulesAt, denyAt }: Policy): [rule: Rule, 
   });
 }
 
-function covers(wide: Scope, narrow: Scope): boolean {
+export function covers(wide: Scope, narrow: Scope): boolean {
   return (
     coversPaths(wide.paths, narrow.paths) &&
     includesAll(wide.agents, narrow.agents) &&
