@@ -51,11 +51,6 @@ export function clearLabels(state: SharedState, session: Session): Promise<void>
   return state.delete(TABLE, keyOf(session), { durable: true }).catch(refuseUnavailable);
 }
 
-/** Calls `listener` for a session whose labels changed. Gives a function that stops it. */
-export function watchLabels(state: SharedState, listener: (session: Session) => void): () => void {
-  return state.watch(TABLE, (key) => listener(sessionOf(key)));
-}
-
 /** A token that was minted after all the earlier ones had expired starts the session afresh. */
 function marksFor({ issued }: Caller, stored: string | undefined): Marks | undefined {
   if (stored === undefined) return undefined;

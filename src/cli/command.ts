@@ -11,3 +11,8 @@ export function subcommand(parent: Command, nameAndArgs: string, help: { summary
     .optionsGroup("Options:")
     .addHelpText("after", `\nExample:\n${help.example.replace(/^/gm, "  ")}`);
 }
+
+/** Gathers the values of an option that may be repeated. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}

@@ -9,6 +9,7 @@ import { methodOverrides } from "../rules/overrides.ts";
 import { formatDuration } from "../rules/quantities.ts";
 import { parseTarget } from "../rules/target.ts";
 import type { Facts, Grant, Snapshot } from "../rules/types.ts";
+import { chooseAgent } from "./choose-agent.ts";
 import { UsageError } from "./errors.ts";
 import { type LocationOptions, rulesFile } from "./locations.ts";
 
@@ -33,9 +34,7 @@ export async function explain(method: string, url: string, options: ExplainOptio
 }
 
 function factsOf(snapshot: Snapshot, method: string, url: string, options: ExplainOptions): Facts {
-  const names = [...snapshot.agents.keys()];
-  const agent = options.agent ?? (names.length === 1 ? names[0] : undefined);
-  if (!agent || !snapshot.agents.has(agent)) throw new UsageError(`give --agent one of: ${names.join(", ")}`);
+  const agent = chooseAgent(snapshot, options.agent);
 
   // Clients keep the fragment to themselves.
   const target = parseTarget((/^\w+:\/\//.test(url) ? url : `https://${url}`).replace(/#.*/s, ""));

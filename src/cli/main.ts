@@ -5,7 +5,7 @@ import { RulesError } from "../rules/errors.ts";
 import { StateError } from "../state/errors.ts";
 import { declareAudit } from "./audit/commands.ts";
 import { declareCa } from "./ca/commands.ts";
-import { subcommand } from "./command.ts";
+import { collect, subcommand } from "./command.ts";
 import { declareConsole } from "./console-command.ts";
 import { declareControls } from "./controls/commands.ts";
 import { UsageError } from "./errors.ts";
@@ -82,10 +82,6 @@ declareSecret(program);
 declareLogin(program);
 declareControls(program);
 declareConsole(program);
-
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
-}
 
 // A reader that has seen enough, such as `head`, is no fault.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { CLIENT_FILES } from "../ca/client-files.ts";
 import { formatEndpoint } from "../rules/endpoint.ts";
 import type { Endpoint } from "../rules/types.ts";
+import { PLACEHOLDER } from "../secrets/secret.ts";
 
 export type Variables = Record<string, string>;
 
@@ -15,8 +16,6 @@ export interface ClientSetup {
   /** Variables that SDKs want to find a key in. */
   readonly placeholders: readonly string[];
 }
-
-export const PLACEHOLDER = "postern-placeholder";
 
 /** These hold lists of options, to which a user may have added others. */
 export const OPTION_LISTS = ["NODE_OPTIONS", "JAVA_TOOL_OPTIONS"] as const;

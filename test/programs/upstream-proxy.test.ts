@@ -3,6 +3,7 @@ import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
+import { freePort } from "../../bench/processes.js";
 import { createAuthority, generateKeys, leafIssuer } from "../../src/ca/certificates.ts";
 import { privatePem } from "../../src/state/keys.ts";
 import {
@@ -19,7 +20,6 @@ import {
   writeFiles,
 } from "../support/index.ts";
 import { isolationSequence, overHttp1, overHttp2 } from "../support/isolation.ts";
-import { freePort } from "../support/valkey.ts";
 
 const PASSWORD = "corporate-password";
 const LOGIN = { corp: { type: "basic", username: "staff", secret: { file: "password" } } };

@@ -2,12 +2,13 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { expect, it } from "vitest";
+import { freePort } from "../../bench/processes.js";
 import { ensureCurrent } from "../../src/agents/available.ts";
 import { isRevoked } from "../../src/agents/revocations.ts";
 import { placeFor, read } from "../state/place.ts";
 import { sharedStateSuite } from "../state/shared-suite.ts";
 import { postern, run, tempFolder, until } from "../support/scratch.ts";
-import { freePort, startValkey } from "../support/valkey.ts";
+import { startValkey } from "../support/valkey.ts";
 
 async function start() {
   const server = await startValkey();

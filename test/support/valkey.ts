@@ -1,5 +1,4 @@
-import { once } from "node:events";
-import { createServer } from "node:net";
+import { freePort } from "../../bench/processes.js";
 import { launch, run, stop, tempFolder, until } from "./scratch.ts";
 
 /** A real redis-server on loopback that saves only when told to: `{ url, port, password, start, kill, cli }`. */
@@ -26,12 +25,4 @@ export async function startValkey({ password = "p@ss/word-of-the-server", args =
   };
   await server.start();
   return server;
-}
-
-export async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await once(server.close(), "close");
-  return port;
 }

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { subcommand } from "../command.ts";
+import { collect, subcommand } from "../command.ts";
 import { UsageError } from "../errors.ts";
 
 export function declareAudit(program: Command): void {
@@ -101,10 +101,6 @@ function withTrust(command: Command): Command {
       "a checkpoint's hash from the operational log, which must be there; may be repeated",
       collect,
     );
-}
-
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }
 
 function lazily<Options>(
