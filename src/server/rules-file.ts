@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import { parseRules, readRulesText } from "../rules/load.ts";
 import type { Snapshot } from "../rules/types.ts";
 import type { Vault } from "../state/vault.ts";
+import { withoutGrowth } from "./heap.ts";
 import type { Rules, Service } from "./service.ts";
 import { watchFiles } from "./watch.ts";
 
@@ -27,7 +28,7 @@ export function openRulesFile(path: string, vault: Vault, logger: Logger): Rules
   function read(): Rules {
     watcher.watch(watched);
     const text = readRulesText(path);
-    const snapshot = parseRules(text, path);
+    const snapshot = withoutGrowth(() => parseRules(text, path));
     watched = [path, ...filesOf(snapshot, vault)];
     watcher.watch(watched);
     // Compiling takes a while, and an edit made meanwhile would now pass for no change.

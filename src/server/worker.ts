@@ -2,6 +2,7 @@ import { parseRules } from "../rules/load.ts";
 import type { Endpoint, SecretSource } from "../rules/types.ts";
 import { Secret } from "../secrets/secret.ts";
 import { connectCalls } from "./calls.ts";
+import { withoutGrowth } from "./heap.ts";
 import { createOperationalLog } from "./operational-log.ts";
 import { startProxy } from "./proxy.ts";
 import type { Metrics, Rules, Service } from "./service.ts";
@@ -32,7 +33,11 @@ export interface WorkerCalls {
   hurry(): Promise<void>;
 }
 
-const compile = ({ path, text }: RulesText): Rules => ({ path, text, snapshot: parseRules(text, path) });
+const compile = ({ path, text }: RulesText): Rules => ({
+  path,
+  text,
+  snapshot: withoutGrowth(() => parseRules(text, path)),
+});
 
 async function start(): Promise<Service> {
   const { rules, ...assignment } = await primary("assignment");
