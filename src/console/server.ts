@@ -1,8 +1,9 @@
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
+import { http } from "../http/builtin.ts";
 import { formatEndpoint } from "../rules/endpoint.ts";
 import type { Endpoint } from "../rules/types.ts";
 import { createLogin } from "./login.ts";
@@ -59,7 +60,7 @@ export async function startServer(
   routes: Routes,
   onLink: (link: string) => void,
 ): Promise<ConsoleServer> {
-  const server = createServer().listen(listen.port, listen.host);
+  const server = http.createServer().listen(listen.port, listen.host);
   await once(server, "listening");
   const endpoint = { host: listen.host, port: (server.address() as AddressInfo).port };
   const home = new URL(`http://${formatEndpoint(endpoint)}`);

@@ -1,6 +1,7 @@
+import { createRequire } from "node:module";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
-import { Client, type Dispatcher } from "undici";
+import type { Dispatcher, Client as UndiciClient } from "undici";
 import type { Cancellation } from "../http/cancellation.ts";
 import { Channel } from "../http/channel.ts";
 import { type Body, contentLength, header, isBodiless, type Response } from "../http/message.ts";
@@ -8,6 +9,10 @@ import { piecesOf } from "../http/pieces.ts";
 import { ConnectionLost, errorCode, IDLE_MS, type OriginRequest, originFailed, type Trace } from "./call.ts";
 import type { Link, Route } from "./dial.ts";
 import { Http1Transport } from "./http1-transport.ts";
+
+// The package's index also loads fetch, its caches and its mocks, and through them Node's own copy of undici.
+const Client: typeof UndiciClient = createRequire(import.meta.url)("undici/lib/dispatcher/client.js");
+type Client = UndiciClient;
 
 const CLOSED = new Set(["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"]);
 

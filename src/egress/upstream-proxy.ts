@@ -1,5 +1,5 @@
-import { request } from "node:http";
 import { isIPv6, type Socket } from "node:net";
+import { http } from "../http/builtin.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Secret } from "../secrets/secret.ts";
 import { errorCode } from "./call.ts";
@@ -24,7 +24,8 @@ export function tunnelThrough(
   const target = `${isIPv6(host) ? `[${host}]` : host}:${port}`;
   const headers = { host: target, ...(login && { "proxy-authorization": login.authorization.reveal() }) };
   return new Promise((resolve, reject) => {
-    request({ method: "CONNECT", path: target, headers, createConnection: () => socket })
+    http
+      .request({ method: "CONNECT", path: target, headers, createConnection: () => socket })
       .on("connect", ({ statusCode = 0 }, _socket, early) => {
         if (statusCode >= 200 && statusCode < 300 && early.length === 0) return resolve(socket);
         socket.destroy();

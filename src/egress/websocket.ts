@@ -1,6 +1,7 @@
-import { Agent, type ClientRequest, type IncomingMessage } from "node:http";
+import type { ClientRequest, IncomingMessage } from "node:http";
 import { Duplex } from "node:stream";
 import { createProxyServer } from "http-proxy-3";
+import { http } from "../http/builtin.ts";
 import type { Cancellation } from "../http/cancellation.ts";
 import { bodyFrom } from "../http/channel.ts";
 import { isBodiless, type Response } from "../http/message.ts";
@@ -44,7 +45,7 @@ function startHandshake(
 ): ClientRequest {
   let handshake: ClientRequest | undefined;
   // The link is checked and has its TLS already, so the library is told of a plain target and dials nothing.
-  const agent = Object.assign(new Agent(), { createConnection: () => link.socket });
+  const agent = Object.assign(new http.Agent(), { createConnection: () => link.socket });
   const server = createProxyServer({
     target: `http://${route.origin.authority}`,
     agent,

@@ -1,10 +1,11 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { ServerHttp2Session } from "node:http2";
 import type { AddressInfo, Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { SecureContext } from "node:tls";
 import type { Gateway } from "../exchange/gateway.ts";
+import { http } from "../http/builtin.ts";
 import { filterHeaders } from "../http/message.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Endpoint } from "../rules/types.ts";
@@ -32,7 +33,7 @@ export async function listen(
   leafFor: (host: string) => SecureContext,
   at: Endpoint,
 ): Promise<Listener> {
-  const server = createServer({
+  const server = http.createServer({
     noDelay: true,
     keepAlive: true,
     keepAliveInitialDelay: 60_000,

@@ -1,6 +1,6 @@
-import { STATUS_CODES } from "node:http";
 import type { Socket } from "node:net";
 import type { Problem } from "../exchange/problem.ts";
+import { http } from "../http/builtin.ts";
 import type { Headers } from "../http/message.ts";
 
 // Writing to a socket that Node's HTTP server has handed over.
@@ -13,7 +13,7 @@ export function headBytes(firstLine: string, headers: Headers): Buffer {
 }
 
 export function statusLine(status: number): string {
-  return `HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ""}`;
+  return `HTTP/1.1 ${status} ${http.STATUS_CODES[status] ?? ""}`;
 }
 
 export function problemBytes({ status, headers, bytes }: Problem, close: boolean): Buffer {

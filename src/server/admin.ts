@@ -1,7 +1,7 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { AggregatorRegistry, prometheusContentType } from "prom-client";
+import { http } from "../http/builtin.ts";
 import { withoutQuery } from "../http/message.ts";
 import type { Endpoint } from "../rules/types.ts";
 import type { Service } from "./service.ts";
@@ -26,7 +26,7 @@ export async function startAdmin(at: Endpoint, service: () => Service | undefine
     return obstacle ? [503, `${obstacle}\n`] : [200, "ready\n"];
   }
 
-  const server = createServer({ requestTimeout: PATIENCE_MS, headersTimeout: PATIENCE_MS }, async (req, res) => {
+  const server = http.createServer({ requestTimeout: PATIENCE_MS, headersTimeout: PATIENCE_MS }, async (req, res) => {
     const failed = (): Answer => [503, "a worker did not answer\n"];
     const [status, body, type = TEXT] = await answer(req.method, withoutQuery(req.url ?? "")).catch(failed);
     res.writeHead(status, { "content-type": type, "cache-control": "no-store" }).end(body);
