@@ -2,6 +2,7 @@ import { ConnectionLost } from "../egress/call.ts";
 import { Cancellation } from "../http/cancellation.ts";
 import { contentLength, type Response } from "../http/message.ts";
 import { readWhole } from "../http/pieces.ts";
+import { turnOfRequest } from "../http/turns.ts";
 import { EchoedSecret } from "../masking/scan.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Grant } from "../rules/types.ts";
@@ -35,6 +36,8 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
   let place: number | undefined;
   try {
     place = gateway.open.add(passage);
+    const turn = turnOfRequest(request.caller.agent, gateway.open.size);
+    if (turn) await turn;
     const standing = checkStanding(passage);
     if (standing) await standing;
 

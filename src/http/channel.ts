@@ -1,9 +1,13 @@
 import type { Readable } from "node:stream";
 import { HIGH_WATER, noteGarbage } from "./buffers.ts";
 import { type Body, type Headers, NO_HEADERS } from "./message.ts";
+import { inTurn } from "./turns.ts";
 
 /** Smaller pieces are joined. Copying larger ones costs more than passing them on singly. */
 const WORTH_ITS_OWN_READ = 8 * 1024;
+/** After so many bytes a stream waits for its turn among all the large ones. */
+const STRETCH = 512 * 1024;
+const LARGE_STREAMS = Symbol("large streams");
 
 /** Turns pieces that a socket pushes into a `Body`. */
 export class Channel implements Body {
@@ -13,6 +17,7 @@ export class Channel implements Body {
   readonly #resume: () => void;
   readonly #queue: Buffer[] = [];
   #size = 0;
+  #readInTurn = 0;
   #paused: boolean;
   #ended = false;
   #discarding = false;
@@ -70,6 +75,10 @@ export class Channel implements Body {
   }
 
   async read(): Promise<Buffer | undefined> {
+    if (this.#readInTurn >= STRETCH) {
+      this.#readInTurn = 0;
+      await new Promise<void>((go) => inTurn(LARGE_STREAMS, go));
+    }
     this.#unpause();
     while (this.#size === 0) {
       if (this.#error) throw this.#error;
@@ -93,6 +102,7 @@ export class Channel implements Body {
       ? ((queue.length === 1 ? queue.pop() : queue.shift()) as Buffer)
       : Buffer.concat(queue.splice(0), this.#size);
     this.#size -= piece.length;
+    this.#readInTurn += piece.length;
     return piece;
   }
 

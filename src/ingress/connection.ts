@@ -48,6 +48,7 @@ export class Connection {
   /** How many HTTP/1 requests wait for the answer to an earlier one. */
   pipelined = 0;
   readonly #census: Census;
+  readonly #opened = performance.now();
   #holder: string | undefined;
   #deadline: NodeJS.Timeout | undefined;
   #login: { readonly logins: Logins; readonly authorization: string | undefined; readonly caller: Caller } | undefined;
@@ -71,6 +72,11 @@ export class Connection {
     this.#countAs(holder);
     this.setDeadline(onLate);
     return displaced;
+  }
+
+  /** It has had half of its time to log in. Closed with an answer now, it is not cut off as it asks again. */
+  get dueToClose(): boolean {
+    return !this.caller && performance.now() - this.#opened > this.gateway.setup.snapshot.limits.handshakeTimeout / 2;
   }
 
   /** Checks the login of one request. The token's signature is verified once for each snapshot. */

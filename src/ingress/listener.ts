@@ -5,6 +5,7 @@ import type { AddressInfo, Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { SecureContext } from "node:tls";
 import type { Gateway } from "../exchange/gateway.ts";
+import { noteArrival } from "../http/arrivals.ts";
 import { http } from "../http/builtin.ts";
 import { filterHeaders } from "../http/message.ts";
 import { Refused } from "../rules/refusal.ts";
@@ -71,6 +72,7 @@ export async function listen(
     const { requestHead, handshakeTimeout } = gateway.setup.snapshot.limits;
     Object.assign(server, { maxHeaderSize: requestHead, headersTimeout: handshakeTimeout });
     if (connections.has(socket)) return;
+    noteArrival();
     const connection = new Connection(
       gateway,
       census,
@@ -100,7 +102,7 @@ export async function listen(
       const connection = connectionOf(req.socket);
       if (!res.socket) holdPipelined(connection, req.socket, res);
       if (!req.socket.writable) return;
-      if (draining) res.shouldKeepAlive = false;
+      if (draining || connection.dueToClose) res.shouldKeepAlive = false;
       serveHttp1(connection, req, res, expectsContinue);
     };
   server.on("request", serve(false)).on("checkExpectation", serve(false)).on("checkContinue", serve(true));
@@ -170,8 +172,17 @@ function holdPipelined(connection: Connection, socket: Socket, res: ServerRespon
   if (++connection.pipelined <= MOST_PIPELINED) res.once("close", () => connection.pipelined--);
   else if (!socket.destroyed) {
     refuse(connection, new Refused("overloaded", `More than ${MOST_PIPELINED} requests were pipelined.`));
-    socket.destroy();
+    destroyUntraced(socket);
   }
+}
+
+/** Node makes two errors for each of the thousands of requests in a read, and their stacks were most of a flood's cost. */
+function destroyUntraced(socket: Socket): void {
+  const { stackTraceLimit } = Error;
+  socket.prependOnceListener("close", () => Object.assign(Error, { stackTraceLimit: 0 }));
+  socket.once("close", () => Object.assign(Error, { stackTraceLimit }));
+  // What it has buffered would still be parsed.
+  socket.pause().destroy();
 }
 
 function tooManyStrangers(): Refused {

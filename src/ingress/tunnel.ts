@@ -2,6 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { isIP, type Socket } from "node:net";
 import { type SecureContext, TLSSocket } from "node:tls";
 import { header, NO_HEADERS } from "../http/message.ts";
+import { inTurn } from "../http/turns.ts";
 import { relaysUnopened } from "../rules/decide.ts";
 import { type Origin, parseOrigin } from "../rules/target.ts";
 import { badRequest, identify, refuse } from "./accept.ts";
@@ -9,7 +10,6 @@ import type { Connection } from "./connection.ts";
 import { readHello, TLS_HANDSHAKE } from "./hello.ts";
 import { closeWith, problemBytes } from "./raw.ts";
 import { serveUnopened } from "./switched.ts";
-import { inTurn } from "./turns.ts";
 
 /** What the listener does with a socket once it is known what runs on it. */
 export interface Servers {
@@ -35,9 +35,8 @@ export function openTunnel(connection: Connection, req: IncomingMessage, socket:
     // Without its headers: a refusal in gRPC's form has status 200, which here would say that the tunnel is open.
     const problem = refuse(connection, error, { method: "CONNECT", url, headers: NO_HEADERS });
     // git asks without a login first, and then again on the same socket.
-    const again =
-      problem.status === 407 && !connection.tunnel && socket.readableLength === 0 && !socket.writableNeedDrain;
-    if (again) {
+    const again = problem.status === 407 && !connection.tunnel && !connection.dueToClose;
+    if (again && socket.readableLength === 0 && !socket.writableNeedDrain) {
       socket.write(problemBytes(problem, false));
       servers.http1(connection, socket);
     } else closeWith(socket, problemBytes(problem, true));
@@ -92,10 +91,10 @@ function peek(socket: Socket, agent: string, enough: (bytes: Buffer) => boolean,
   let waiting = false;
   const leave = (): void => void socket.destroy();
   const look = (piece: Buffer): void => {
-    seen = seen ? Buffer.concat([seen, piece]) : piece;
     // While it waits it is read once more, to learn whether the agent has left.
-    if (waiting) socket.pause();
-    else if (enough(seen)) {
+    if (waiting) return void socket.pause().unshift(piece);
+    seen = seen ? Buffer.concat([seen, piece]) : piece;
+    if (enough(seen)) {
       waiting = true;
       inTurn(agent, show);
     }

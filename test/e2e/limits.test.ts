@@ -97,6 +97,15 @@ it.each(["", "GET http://api.test/ HTTP/1.1\r\n"])("dismisses a client that stal
   expect(await talk(await proxy.client().socket(), start)).toMatch(/^HTTP\/1.1 400.*handshakeTimeout/s);
 });
 
+it.each(["GET http://api.test/", "CONNECT api.test:443"])("answers %s with 407 until it closes", async (line) => {
+  await limitTo({ handshakeTimeout: "2s" });
+  const socket = await proxy.client().socket();
+  const ask = () => talk(socket, `${line} HTTP/1.1\r\n\r\n`, REFUSAL_END);
+  expect(await ask()).toMatch(/^HTTP\/1.1 407(?!.*Connection: close)/s);
+  await sleep(1000);
+  expect(await ask()).toMatch(/^HTTP\/1.1 407.*Connection: close/s);
+});
+
 it("holds one agent to agentConnections, and no other", async () => {
   await limitTo({ agentConnections: 2 });
   const crowded = proxy.client({ agent: "crowded" });

@@ -6,19 +6,21 @@ import {
   besideBystander,
   eventually,
   figure,
+  keepDoing,
   outcomeOf,
   repeat,
   size,
   startBusyOrigin,
+  startCalmOrigin,
   startWatched,
   times,
   trial,
 } from "./trial.ts";
 import { clientHello } from "./wire.ts";
 
-async function stage(handler = undefined, limits = {}) {
-  const api = await startBusyOrigin(handler);
-  const calm = await startBusyOrigin(undefined, { host: "calm.test" });
+async function stage({ origin = startBusyOrigin(), limits = {} } = {}) {
+  const api = await origin;
+  const calm = await startCalmOrigin();
   const rules = { agents: { flooder: {}, bystander: {} }, limits, rules: [api.rule(), calm.rule()] };
   const proxy = await startWatched({ rules });
   return { api, proxy, beside: (trouble) => besideBystander(proxy, () => calm.url, trouble) };
@@ -52,7 +54,7 @@ for (const [name, { code, path, count, token }] of Object.entries(FLOODS)) {
 }
 
 trial("drops connections that pipeline without end, logged in or not", 10, async () => {
-  const { api, proxy, beside } = await stage(() => {});
+  const { api, proxy, beside } = await stage({ origin: startBusyOrigin(() => {}) });
   const atRest = proxy.sockets();
   const [flooder, stranger] = [proxy.client(), proxy.client({ token: null })];
   const floods = [
@@ -62,7 +64,7 @@ trial("drops connections that pipeline without end, logged in or not", 10, async
   ];
   const count = size(6, 600);
   await beside(() =>
-    repeat(count, 9, async (index) => {
+    repeat(count, 30, async (index) => {
       const [connect, request] = floods[index % floods.length];
       // It reads nothing, so the answers pile up.
       const socket = (await connect()).pause();
@@ -89,7 +91,7 @@ trial("drops connections that pipeline without end, logged in or not", 10, async
 
 trial("lets an agent in while another at its address holds connections that never log in", 5, async () => {
   const room = size(16, 256);
-  const { proxy, beside } = await stage(undefined, { anonymousConnections: room });
+  const { proxy, beside } = await stage({ limits: { anonymousConnections: room } });
   const stranger = proxy.client({ token: null });
   const atRest = proxy.sockets();
   await beside(async (askNow) => {
@@ -119,6 +121,25 @@ trial("serves others while an agent starts all its TLS handshakes at once, each 
   figure("peak MiB", proxy.peak(), 1024);
 });
 
+trial("lets another in while an agent keeps many connections busy", 5, async () => {
+  const [count, seconds] = [size(16, 1000), size(1, 20)];
+  // This thread will be too busy to accept the proxy's connections in time, and opens all its own before any logs in.
+  const { api, proxy, beside } = await stage({
+    origin: startCalmOrigin(),
+    limits: { anonymousConnections: 2 * count },
+  });
+  const flooder = proxy.client();
+  const outcomes = new Set();
+  await beside(async () => {
+    const stop = keepDoing(count, async () => outcomes.add(await outcomeOf(flooder.request(api.url))));
+    await sleep(seconds * 1000);
+    await stop();
+  });
+  expect([...outcomes]).toEqual([200]);
+  figure("busy connections", count);
+  figure("peak MiB", proxy.peak(), 1024);
+});
+
 trial("holds back an origin whose agent does not read, and an agent whose origin does not", 5, async () => {
   const piece = Buffer.alloc(65_536);
   const streams = [];
@@ -134,7 +155,9 @@ trial("holds back an origin whose agent does not read, and an agent whose origin
     stream.on("drain", more).on("error", () => {});
     more();
   };
-  const { api, proxy, beside } = await stage((req, res) => req.method === "GET" && pour(res));
+  const { api, proxy, beside } = await stage({
+    origin: startBusyOrigin((req, res) => req.method === "GET" && pour(res)),
+  });
   const flooder = proxy.client();
   const count = size(2, 100);
   const poured = () => streams.reduce((sum, { written }) => sum + written, 0);

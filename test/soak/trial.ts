@@ -4,10 +4,11 @@ import { readdirSync, readlinkSync } from "node:fs";
 import { get } from "node:http";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
+import { MessageChannel, Worker } from "node:worker_threads";
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { peakMiB, residentMiB } from "../../bench/usage.js";
-import { cleanUp, launch, MAIN, readAnswer, startOrigin, startProxy, until } from "../support/index.ts";
+import { certificateFor, cleanUp, launch, MAIN, readAnswer, startOrigin, startProxy, until } from "../support/index.ts";
 
 const SCALE = Number(process.env.SOAK_SCALE ?? 0);
 const CAP_MIB = 2048;
@@ -120,17 +121,33 @@ export function keepDoing(width, work) {
   };
 }
 
+async function startThread(workerData) {
+  const thread = new Worker(new URL("bystander.js", import.meta.url), { workerData, execArgv: [] });
+  cleanUp(() => thread.terminate());
+  return [thread, ...(await once(thread, "message"))];
+}
+
+/** An origin for the bystander, which answers however busy this thread is. */
+export async function startCalmOrigin() {
+  const [, port] = await startThread({ certificate: certificateFor("127.0.0.1") });
+  const url = `https://127.0.0.1:${port}`;
+  return { url, rule: () => ({ origin: url, addresses: ["127.0.0.1"] }) };
+}
+
 /** The agent "bystander" makes a new connection for each request while `trouble` lasts. None may fail or wait long. */
 export async function besideBystander(proxy, urlOf, trouble) {
-  const token = proxy.token({ agent: "bystander", ttl: 86_400_000 });
+  const token = proxy.client({ agent: "bystander", ttl: 86_400_000 }).authorization;
+  const [thread] = await startThread({ proxy: { uri: proxy.url, token, requestTls: { ca: proxy.ca } } });
+  await eventually(async () => (await proxy.admin("/readyz")).status).toBe(200);
   const outcomes = new Set();
   let slowest = 0;
   const ask = async (index) => {
-    const client = proxy.client({ agent: "bystander", token });
-    const start = performance.now();
-    outcomes.add(await outcomeOf(client.request(urlOf(index))));
-    slowest = Math.max(slowest, performance.now() - start);
-    client.close();
+    const { port1, port2: port } = new MessageChannel();
+    thread.postMessage({ url: urlOf(index), port }, [port]);
+    const [{ outcome, ms }] = await once(port1, "message");
+    port1.close();
+    outcomes.add(outcome);
+    slowest = Math.max(slowest, ms);
     await sleep(50);
   };
   const stop = keepDoing(1, ask);

@@ -1,0 +1,47 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+
+// Node accepts one connection in each turn of its event loop. An agent whose streams made a turn last 100 ms, and that
+// had 200 more connections waiting, would keep everyone behind it out for 20 seconds. So while connections queue,
+// other work stands aside for some turns, which are then very short.
+
+const LONG_TURN_MS = 2;
+/** A flood of connections must not stop the other work in turn. */
+const LONGEST_HOLD_MS = 100;
+
+let arrived = false;
+let watching = false;
+let lettingIn: Promise<void> | undefined;
+
+/** A connection has been accepted, and more may wait behind it. */
+export function noteArrival(): void {
+  arrived = true;
+  if (!watching) void watch();
+}
+
+/** What work must wait for while queued connections are let in. There is no promise on the usual path. */
+export function giveWay(): Promise<void> | undefined {
+  return lettingIn;
+}
+
+async function watch(): Promise<void> {
+  watching = true;
+  await nextTurn();
+  for (let start = performance.now(); await anotherArrives(); start = performance.now()) {
+    if (performance.now() - start < LONG_TURN_MS) continue;
+    lettingIn = letIn();
+    await lettingIn;
+    lettingIn = undefined;
+  }
+  watching = false;
+}
+
+async function letIn(): Promise<void> {
+  const end = performance.now() + LONGEST_HOLD_MS;
+  while (performance.now() < end) if (!(await anotherArrives())) return;
+}
+
+async function anotherArrives(): Promise<boolean> {
+  arrived = false;
+  await nextTurn();
+  return arrived;
+}
