@@ -2,6 +2,11 @@ import { Doubt } from "./request.ts";
 
 export type JsonObject = Readonly<Record<string, unknown>>;
 
+/** One object's keys, folded. Most objects have few, and a list is then quicker than a set. */
+type Keys = string[] | Set<string>;
+
+const MOST_IN_A_LIST = 12;
+const MOST_REMEMBERED = 1024;
 const DEEPEST = 256;
 const PLAIN_KEY = /^[ -[\]-~]*$/;
 const QUOTE = 0x22;
@@ -54,8 +59,9 @@ function fold(key: string): string {
 
 /** `JSON.parse` keeps the last of two keys and hides the first, which other parsers keep. Syntax is left to it. */
 function checkKeys(text: string): void {
-  const outer: (Set<string> | undefined)[] = [];
-  let keys: Set<string> | undefined;
+  const outer: (Keys | undefined)[] = [];
+  const foldedKeys = new Map<string, string>();
+  let keys: Keys | undefined;
   let [start, end] = [0, 0];
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
@@ -63,11 +69,7 @@ function checkKeys(text: string): void {
       start = at;
       end = at = closingQuote(text, at);
     } else if (code === COLON) {
-      const written = text.slice(start + 1, end);
-      const key = PLAIN_KEY.test(written) ? written.toUpperCase() : fold(JSON.parse(`"${written}"`));
-      keys ??= new Set();
-      if (keys.has(key)) throw new Doubt("it has a JSON key twice, or two that differ only in case");
-      keys.add(key);
+      keys = withKey(keys, foldRepeated(text.slice(start + 1, end), foldedKeys));
       start = end;
     } else if (code === OPEN_OBJECT || code === OPEN_ARRAY) {
       if (outer.push(keys) > DEEPEST) throw new Doubt(`its JSON is nested more than ${DEEPEST} deep`);
@@ -76,6 +78,30 @@ function checkKeys(text: string): void {
       keys = outer.pop();
     }
   }
+}
+
+/** A large body usually repeats a few keys, so each is folded once. */
+function foldRepeated(written: string, known: Map<string, string>): string {
+  if (known.size >= MOST_REMEMBERED) return foldWritten(written);
+  let key = known.get(written);
+  if (key === undefined) {
+    key = foldWritten(written);
+    known.set(written, key);
+  }
+  return key;
+}
+
+function foldWritten(written: string): string {
+  return PLAIN_KEY.test(written) ? written.toUpperCase() : fold(JSON.parse(`"${written}"`));
+}
+
+function withKey(keys: Keys | undefined, key: string): Keys {
+  if (!keys) return [key];
+  if (Array.isArray(keys) ? keys.includes(key) : keys.has(key)) {
+    throw new Doubt("it has a JSON key twice, or two that differ only in case");
+  }
+  if (!Array.isArray(keys)) return keys.add(key);
+  return keys.push(key) > MOST_IN_A_LIST ? new Set(keys) : keys;
 }
 
 function closingQuote(text: string, opening: number): number {

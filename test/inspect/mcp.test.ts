@@ -94,6 +94,14 @@ it("reads JSON as JSON.parse does, unless some object has a key twice", () => {
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 
+it.each([2, 12, 13, 14, 1500])("finds a key twice among %i, wherever the first stands", (count) => {
+  const members = Array.from({ length: count }, (_, index) => `"k${index}":{"k0":1}`);
+  expect(Object.keys(parseUnambiguous(`{${members}}`))).toHaveLength(count);
+  for (const index of [0, count >> 1, count - 1]) {
+    expect(() => parseUnambiguous(`{${members},"\\u004b${index}":2}`)).toThrow(/twice/);
+  }
+});
+
 it("names the tools that the official server would call", () => {
   const message = fc.record(
     {
