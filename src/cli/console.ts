@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
 import ipaddr from "ipaddr.js";
 import { LogError } from "../audit/source.ts";
 import { logRoutes } from "../console/api.ts";
@@ -8,6 +9,7 @@ import { startServer } from "../console/server.ts";
 import { watchLog } from "../console/watch.ts";
 import { parseEndpoint } from "../rules/endpoint.ts";
 import type { Endpoint } from "../rules/types.ts";
+import { tuneHeap } from "../server/heap.ts";
 import { layoutOf } from "../state/folder.ts";
 import { announceListener } from "../state/listeners.ts";
 import type { SharedState } from "../state/shared.ts";
@@ -30,6 +32,9 @@ const LOOK_EVERY_MS = 250;
 
 export async function serveConsole(options: ConsoleOptions): Promise<number> {
   const listen = loopbackEndpoint(options.listen ?? "127.0.0.1:0");
+  tuneHeap();
+  // The index lives as long as the console, and V8 would leave room for three times as much garbage beside it.
+  setFlagsFromString("--heap-growing-percent=30");
   const running = new AbortController();
   try {
     // A wrong --key is told now, not in the page.

@@ -54,9 +54,16 @@ export function createCatalog(): Catalog {
   function kindOf(exchange: Recorded): number {
     const { agent, session, verdict } = exchange.intent;
     const legs = decisionsOf(exchange).map(({ url, credential }) => ({ url: originOf(url), credential }));
-    const key = JSON.stringify({ agent, session, verdict, code: codeOf(exchange), refused: isRefused(exchange), legs });
-    if (!kindNumbers.has(key)) kindNumbers.set(key, kinds.push(JSON.parse(key)) - 1);
-    return kindNumbers.get(key) as number;
+    const [code, refused] = [codeOf(exchange), isRefused(exchange)];
+    const values = [agent, session, verdict, code, refused];
+    for (const { url, credential } of legs) values.push(url, credential);
+    const key = JSON.stringify(values);
+    let number = kindNumbers.get(key);
+    if (number === undefined) {
+      number = kinds.push({ agent, session, verdict, code, refused, legs }) - 1;
+      kindNumbers.set(key, number);
+    }
+    return number;
   }
 
   function add(exchange: Recorded): void {

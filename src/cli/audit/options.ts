@@ -5,6 +5,7 @@ import type { ReadOptions } from "../../audit/reader.ts";
 import { findLog, type Log } from "../../audit/source.ts";
 import { parseTime } from "../../audit/time.ts";
 import { REFUSALS } from "../../rules/refusal.ts";
+import { tuneHeap } from "../../server/heap.ts";
 import { UsageError } from "../errors.ts";
 import { type LocationOptions, stateFolder } from "../locations.ts";
 import { warn, withProgress } from "../terminal.ts";
@@ -49,6 +50,7 @@ export function query<T>(options: QueryOptions, work: (log: Log, reading: ReadOp
   const log = findLog(path);
   if (log.chains.size === 0) warn(`There are no log files in ${path}.`);
   for (const name of log.strays) onProblem(`${name} is not named like a log file; --log reads it alone`);
+  tuneHeap();
   return withProgress("Reading", log.size, (onBytes) => work(log, { filter, onBytes, onProblem }));
 }
 
