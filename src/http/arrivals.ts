@@ -6,7 +6,9 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 
 const LONG_TURN_MS = 2;
 /** A flood of connections must not stop the other work in turn. */
-const LONGEST_HOLD_MS = 100;
+const HOLD_MS = 100;
+/** The first turns of a hold are still long, with what was under way. */
+const FEWEST_LET_IN = 16;
 
 let arrived = false;
 let watching = false;
@@ -36,8 +38,8 @@ async function watch(): Promise<void> {
 }
 
 async function letIn(): Promise<void> {
-  const end = performance.now() + LONGEST_HOLD_MS;
-  while (performance.now() < end) if (!(await anotherArrives())) return;
+  const end = performance.now() + HOLD_MS;
+  for (let count = 0; count < FEWEST_LET_IN || performance.now() < end; count++) if (!(await anotherArrives())) return;
 }
 
 async function anotherArrives(): Promise<boolean> {
