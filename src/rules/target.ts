@@ -61,6 +61,8 @@ function canonicalOrigin(scheme: UrlScheme, written: string): Origin | undefined
   const name = url.hostname.replace(/\.$/, "");
   const isIpv6 = name.startsWith("[");
   if (!isIpv6 && (name.length > MAX_NAME_LENGTH || !HOST_NAME.test(name))) return undefined;
+  // `URL` writes some names in a punycode that it does not read back.
+  if (name.includes("xn--") && !URL.canParse(`${scheme}://${name}`)) return undefined;
   const authority = url.port ? `${name}:${url.port}` : name;
   const port = url.port ? Number(url.port) : DEFAULT_PORTS[scheme];
   return { scheme, host: isIpv6 ? name.slice(1, -1) : name, port, authority, text: `${scheme}://${authority}` };

@@ -14,7 +14,7 @@ import { figure, SEED, size, startBusyOrigin, startWatched, trial } from "./tria
 import { clientHello } from "./wire.ts";
 
 /** `holds` gives whether its input was taken. A run that takes none, or refuses none, has tried nothing. */
-async function fuzz(numRuns, inputs, holds) {
+async function fuzz(numRuns, inputs, holds, examples = []) {
   const verdicts = new Set();
   let slowest = 0;
   const timed = async (input) => {
@@ -22,7 +22,7 @@ async function fuzz(numRuns, inputs, holds) {
     verdicts.add(await holds(input));
     slowest = Math.max(slowest, performance.now() - start);
   };
-  await fc.assert(fc.asyncProperty(inputs, timed), { seed: SEED, numRuns });
+  await fc.assert(fc.asyncProperty(inputs, timed), { seed: SEED, numRuns, examples });
   expect(verdicts).toEqual(new Set([true, false]));
   figure("inputs", numRuns);
   figure("slowest, ms", slowest, 1000);
@@ -70,14 +70,15 @@ trial("reads an authority as URL does and in one spelling, or not at all", 10, (
     "。",
     "\u00ad",
   ];
-  return fuzz(RUNS, textOf(...pieces), (text) => {
+  const holds = (text) => {
     const origin = parseOrigin("https", text);
     if (!origin) return false;
     expect(parseOrigin("https", origin.authority)).toEqual(origin);
     expect(parseTarget(`https://${text}/x`)).toEqual({ origin, path: "/x" });
     expect(new URL(origin.text).host).toBe(origin.authority);
     return true;
-  });
+  };
+  return fuzz(RUNS, textOf(...pieces), holds, [["ßxn--"]]);
 });
 
 trial("takes no path that URL would shorten", 10, () => {
