@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import tls from "node:tls";
 import { publish } from "../state/files.ts";
 import * as der from "./der.ts";
 
@@ -49,7 +48,7 @@ export function publishWgetrc(certs: string, certsAt: string): void {
 
 function systemRoots(): string {
   const path = SYSTEM_BUNDLES.find(existsSync);
-  return path ? readFileSync(path, "utf8") : tls.rootCertificates.join("\n");
+  return path ? readFileSync(path, "utf8") : process.getBuiltinModule("node:tls").rootCertificates.join("\n");
 }
 
 /** PKCS #12 (RFC 7292) with no password. Java trusts only the certificates that carry its own attribute. */

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { header } from "../http/message.ts";
-import { mcpFact } from "../inspect/mcp.ts";
+import { loadGraphql, loadMcp } from "../inspect/load.ts";
 import type { WholeRequest } from "../inspect/request.ts";
 import { decide, relaysUnopened } from "../rules/decide.ts";
 import { loadRules } from "../rules/load.ts";
@@ -63,7 +63,7 @@ async function judge(snapshot: Snapshot, facts: Facts, options: ExplainOptions):
       const reason = `the rule's "${verdict.need}" key judges the body: give it with --body`;
       return { verdict: "unknown", code: null, rule: null, credential: null, reason };
     }
-    const inspect = verdict.need === "mcp" ? mcpFact : (await import("../inspect/graphql.ts")).graphqlFact;
+    const inspect = verdict.need === "mcp" ? (await loadMcp()).mcpFact : (await loadGraphql()).graphqlFact;
     return judge(snapshot, { ...facts, [verdict.need]: inspect(requestOf(snapshot, facts, options)) }, options);
   }
   if ("refuse" in verdict) {

@@ -1,4 +1,3 @@
-import { inspect } from "node:util";
 import { spellingsOf } from "./spellings.ts";
 
 /** What an agent is given in place of a secret, so that SDKs start. */
@@ -40,7 +39,7 @@ export class Secret {
     return HIDDEN;
   }
 
-  [inspect.custom](): string {
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
     return HIDDEN;
   }
 }
