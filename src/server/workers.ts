@@ -27,6 +27,8 @@ export async function startWorkers(
   let rules = first;
   let read = readingOnce(options.read);
   let stopping = false;
+  // Each worker accepts for itself. Handed out by the primary, a connection on its way to one that died would hang.
+  cluster.schedulingPolicy = cluster.SCHED_NONE;
   cluster.setupPrimary({
     exec: fileURLToPath(new URL("./worker.js", import.meta.url)),
     args: [],

@@ -1,14 +1,29 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { startOrigin, startProxy, until } from "../support/index.ts";
+import { startOrigin, startProxy, talk, until } from "../support/index.ts";
 
 const args = ["--workers", "2"];
 
-/** One request on each of some new connections, which the workers take in turn. */
+const everyWorker = (proxy) => [
+  ...new Set(proxy.log.filter(({ msg }) => msg === "audit checkpoint").map(({ pid }) => pid)),
+];
+
+/** One request on each of some new connections. The two latest workers take them in turn, since the other is stopped. */
 async function spread(proxy, url, count = 4, claims = {}) {
   const answers = [];
-  for (let i = 0; i < count; i++) answers.push(await proxy.client(claims).request(url));
+  await until(() => everyWorker(proxy).length >= 2);
+  for (let i = 0; i < count; i++) {
+    const stopped = everyWorker(proxy).at(-1 - (i % 2));
+    process.kill(stopped, "SIGSTOP");
+    answers.push(
+      await proxy
+        .client(claims)
+        .request(url)
+        .finally(() => process.kill(stopped, "SIGCONT")),
+    );
+  }
   return answers.map(({ code, status }) => code ?? status);
 }
 
@@ -47,10 +62,14 @@ describe("with two workers", () => {
     expect(await spread(proxy, api.url)).toEqual([200, 200, 200, 200]);
     expect(await proxy.reload({ rules: [{ origin: "not an origin" }] })).toBe(false);
 
-    const pids = () => new Set(proxy.log.filter(({ msg }) => msg === "audit checkpoint").map(({ pid }) => pid));
-    await until(() => pids().size === 2);
-    for (const pid of pids()) process.kill(pid, "SIGKILL");
-    await until(() => pids().size === 4);
+    for (const pid of everyWorker(proxy)) process.kill(pid, "SIGKILL");
+    await until(() => everyWorker(proxy).length === 4);
+    await until(() =>
+      proxy
+        .client()
+        .socket()
+        .catch(() => false),
+    );
     expect(await spread(proxy, api.url)).toEqual([200, 200, 200, 200]);
     expect(await proxy.kill("SIGTERM")).toBe(0);
     expect((await proxy.cli("audit", "verify")).status).toBe(0);
@@ -79,12 +98,26 @@ describe("with two workers", () => {
       expect(readFileSync(join(proxy.state, "state", file), "latin1")).not.toContain("jar-value");
     }
     await proxy.restart("SIGKILL");
+    await until(() => everyWorker(proxy).length === 4);
     expect(await cookiesSent()).toEqual(["sid=jar-value-one; b=2"]);
     await proxy.request(`${api.url}/logout`);
     expect(await cookiesSent()).toEqual(["b=2"]);
     proxy.write({ key: "second-secret" });
     await proxy.reload();
     expect(await cookiesSent()).toEqual([undefined]);
+  });
+
+  it("leaves no connection with a worker that hangs and then dies", async () => {
+    const api = await startOrigin();
+    const proxy = await startProxy({ rules: [api.rule()], args });
+    const victim = await until(() => everyWorker(proxy)[0]);
+    process.kill(victim, "SIGSTOP");
+    const sockets = await Promise.all(Array.from({ length: 4 }, proxy.client().socket));
+    await sleep(200);
+    process.kill(victim, "SIGKILL");
+    for (const socket of sockets) {
+      expect(await talk(socket, "GET http://api.test/ HTTP/1.1\r\n\r\n", /\r\n/)).toMatch(/^HTTP\/1.1 407/);
+    }
   });
 
   it("says why it cannot start", async () => {

@@ -77,7 +77,7 @@ for (const workers of [1, 2]) {
         for (const pid of liveWorkers(proxy)) process.kill(pid, "SIGKILL");
         await proxy.kill();
       }
-      // node:cluster neither serves nor closes a connection that it was handing to a worker as that died.
+      // A connection that is neither served nor closed would hang the trial.
       const giveUp = setInterval(() => {
         unanswered += clients.size;
         for (const client of clients) client.close();
@@ -101,7 +101,7 @@ for (const workers of [1, 2]) {
     expect(Object.keys(cookies)).toHaveLength(4);
     expect(limited).toBeLessThanOrEqual(LIMIT);
     figure("kills", kills.length);
-    figure("connections left unanswered", unanswered, workers > 1 ? kills.length / 2 : 0);
+    figure("connections left unanswered", unanswered, 0);
     figure("requests that the origin saw", seen.size);
     for await (const { url } of exchangesOf(proxy)) seen.delete(url);
     figure("of those, missing from the log", seen.size);
