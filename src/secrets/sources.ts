@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { execFile } from "node:child_process";
-import { createReadStream } from "node:fs";
+import { createReadStream, readFileSync, statSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import type { SecretSource } from "../rules/types.ts";
 import { PLACEHOLDER, Secret } from "./secret.ts";
@@ -49,10 +49,16 @@ function readVariable(name: string): Buffer {
   return Buffer.from(value);
 }
 
-function readFile(path: string): Promise<Buffer> {
-  return buffer(createReadStream(path, { end: MAX_SECRET_BYTES })).catch((error: NodeJS.ErrnoException) => {
-    throw new Error(error.code === "ENOENT" ? "does not exist" : `cannot be read (${error.code})`);
-  });
+async function readFile(path: string): Promise<Buffer> {
+  try {
+    // Each reload reads them all, and a stream costs many times more. A pipe or a device may block, or never end.
+    const stats = statSync(path);
+    if (stats.isFile() && stats.size <= MAX_SECRET_BYTES) return readFileSync(path);
+    return await buffer(createReadStream(path, { end: MAX_SECRET_BYTES }));
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    throw new Error(code === "ENOENT" ? "does not exist" : `cannot be read (${code})`);
+  }
 }
 
 function run([program, ...words]: readonly [string, ...string[]], cwd: string): Promise<Buffer> {
