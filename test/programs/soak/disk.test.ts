@@ -77,7 +77,12 @@ inNamespaces("sends nothing while its disk is full or read-only, and recovers", 
       for (const pagesLeft of rounds) {
         const { bavail, bsize } = statfsSync(disk);
         writeFileSync(join(disk, "ballast"), Buffer.alloc((bavail - pagesLeft) * bsize));
-        const { 200: _, state_unavailable, ...others } = await repeat(400, 8, ask);
+        // When the shared state is compacted, a megabyte comes free again.
+        let others = {};
+        for (let batch = 0; batch < 10 && Object.keys(others).length === 0; batch++) {
+          const { 200: _, state_unavailable, ...rest } = await repeat(400, 8, ask);
+          others = rest;
+        }
         expect(Object.keys(others)).toEqual(["audit_unavailable"]);
         await refuses();
         rmSync(join(disk, "ballast"));
