@@ -29,26 +29,6 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: { app: postern }
-      initContainers:
-        # Links, not copies: the keys stay off the log's disk, and a renewed CA arrives without a restart.
-        - name: link-keys
-          image: postern
-          command:
-            - sh
-            - -ec
-            - |
-              mkdir -p "$POSTERN_STATE/keys"
-              for name in ca token audit fingerprint; do
-                test -s "/run/secrets/keys/$name.key" || { echo "postern-keys lacks $name.key" >&2; exit 1; }
-                ln -sf "/run/secrets/keys/$name.key" "$POSTERN_STATE/keys/"
-              done
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
-          volumeMounts:
-            - { name: state, mountPath: /var/lib/postern }
-            - { name: keys, mountPath: /run/secrets/keys, readOnly: true }
       containers:
         - name: postern
           image: postern
@@ -85,7 +65,8 @@ spec:
           volumeMounts:
             - { name: state, mountPath: /var/lib/postern }
             - { name: rules, mountPath: /etc/postern, readOnly: true }
-            - { name: keys, mountPath: /run/secrets/keys, readOnly: true }
+            # The keys stay off the log's disk, and a renewed CA arrives without a restart.
+            - { name: keys, mountPath: /var/lib/postern/keys, readOnly: true }
             - { name: credentials, mountPath: /run/secrets/credentials, readOnly: true }
       volumes:
         - name: rules

@@ -30,7 +30,9 @@ export function openStateFolder(path: string): StateFolder {
     ensureFolder(folder.audit, 0o700);
   });
   const versionFile = join(folder.keys, "version");
-  if (createOnce(versionFile, () => `${LAYOUT_VERSION}\n`).trim() !== LAYOUT_VERSION) {
+  // Keys on a read-only mount may come without it.
+  const version = unlessReadOnly(() => createOnce(versionFile, () => `${LAYOUT_VERSION}\n`)) ?? LAYOUT_VERSION;
+  if (version.trim() !== LAYOUT_VERSION) {
     throw new StateError(
       `${versionFile} does not say ${LAYOUT_VERSION}, the only layout that this Postern reads; upgrade Postern, or choose another folder with --state`,
     );
@@ -40,5 +42,16 @@ export function openStateFolder(path: string): StateFolder {
 
 export function ensureFolder(path: string, mode: number): void {
   mkdirSync(path, { recursive: true, mode });
-  if ((statSync(path).mode & 0o777) !== mode) chmodSync(path, mode);
+  // The mode of a read-only mount is for whoever mounted it to choose.
+  if ((statSync(path).mode & 0o777) !== mode) unlessReadOnly(() => chmodSync(path, mode));
+}
+
+function unlessReadOnly<T>(write: () => T): T | undefined {
+  try {
+    return write();
+  } catch (error) {
+    const { code } = ((error as Error).cause ?? error) as NodeJS.ErrnoException;
+    if (code !== "EROFS") throw error;
+    return undefined;
+  }
 }

@@ -3,7 +3,7 @@
 import { once } from "node:events";
 import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { connect, createServer } from "node:net";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { pipeline } from "node:stream";
 import { expect, it, vi } from "vitest";
 import { parseAllDocuments, stringify } from "yaml";
@@ -65,26 +65,24 @@ function bridge(server, open) {
   });
 }
 
-/** Lays keys out as Kubernetes does a Secret: group-readable files behind links, on a read-only mount. */
-async function mountKeys(host, keys) {
-  const mount = tempFolder();
-  cpSync(keys, join(mount, "..2030"), { recursive: true });
+/** Lays the four keys out as Kubernetes does a Secret: group-readable files behind links, on a read-only mount. */
+async function mountKeys(host, keys, mount) {
+  cpSync(keys, join(mount, "..2030"), { recursive: true, filter: (path) => !path.endsWith("version") });
   symlinkSync("..2030", join(mount, "..data"));
-  for (const name of readdirSync(keys)) {
+  for (const name of readdirSync(join(mount, "..data"))) {
     symlinkSync(`..data/${name}`, join(mount, name));
     chmodSync(join(mount, name), 0o440);
   }
+  chmodSync(mount, 0o3777);
   await host.sh(`mount --bind -o ro ${mount} ${mount}`);
-  return mount;
 }
 
 async function startReplica(host, keys, rulesFile) {
   const env = { POSTERN_RULES: rulesFile, POSTERN_STATE: tempFolder(), VALKEY: `redis://${ADDRESS.valkey}` };
   const manifest = parseAllDocuments(readFileSync(join(ROOT, "deploy/kubernetes/postern.yaml"), "utf8"))[0].toJS();
-  await host.sh(
-    manifest.spec.template.spec.initContainers[0].command.at(-1).replaceAll("/run/secrets/keys", keys),
-    env,
-  );
+  const pathOf = (volume) =>
+    manifest.spec.template.spec.containers[0].volumeMounts.find(({ name }) => name === volume).mountPath;
+  await mountKeys(host, keys, join(env.POSTERN_STATE, relative(pathOf("state"), pathOf("keys"))));
   const child = host.launch([process.execPath, MAIN, "serve", "--listen", "0.0.0.0:8877"], { env });
   const replica = { child, audit: join(env.POSTERN_STATE, "audit"), output: "" };
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (replica.output += chunk));
@@ -123,7 +121,7 @@ async function startFleet({ rules, files = {} }) {
       ),
     );
   await listening(hosts.a, ADDRESS.valkey, 6379);
-  const keys = await mountKeys(hosts.balancer, join(state, "keys"));
+  const keys = join(state, "keys");
   const replicas = await Promise.all([hosts.a, hosts.b].map((host) => startReplica(host, keys, rulesFile)));
   await listening(hosts.balancer, ADDRESS.front, 8877);
 
