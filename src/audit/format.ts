@@ -82,9 +82,11 @@ export interface LogRecord {
 
 /** Moves `position` past one record, and gives that record's line without its line break. */
 export function link(position: Position, body: string): string {
-  position.hash = hash("sha256", position.hash + body, "hex");
+  const hashed = position.hash + body;
+  position.hash = hash("sha256", hashed, "hex");
   position.records++;
-  return `${body},"h":"${position.hash.slice(0, TAG_LENGTH)}"}`;
+  // Hashing has joined the body's many parts, and a slice spares doing so again for the write.
+  return `${hashed.slice(-body.length)},"h":"${position.hash.slice(0, TAG_LENGTH)}"}`;
 }
 
 /** Moves `position` past a line that was read, and tells whether the line belongs there. */

@@ -32,11 +32,11 @@ export interface AuditLogOptions {
 export interface AuditLog {
   /**
    * Resolves once the kernel has the record. If it rejects, with `audit_unavailable`, the log has noted that refusal
-   * itself and ignores a later `end` or `refuse` for the exchange. One that is `alone` does not wait for others to share its write.
+   * itself and ignores a later `end` or `refuse` for the exchange.
    */
-  begin(intent: Intent, snapshot: Snapshot, alone?: boolean): Promise<void>;
+  begin(intent: Intent, snapshot: Snapshot): Promise<void>;
   hop(hop: HopIntent, snapshot: Snapshot): Promise<void>;
-  /** Rides on the next write. A capture is too large to wait in memory for a full disk, and is dropped then. */
+  /** Written within `LAZY_MS`. A capture is too large to wait in memory for a full disk, and is dropped then. */
   end(outcome: Outcome, capture?: Capture): void;
   /** For an exchange that was refused before `begin`. A flood of these is logged as counts. */
   refuse(intent: Intent, outcome: Outcome, snapshot: Snapshot): void;
@@ -62,6 +62,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
   /** Exchanges whose `begin` was rejected. */
   const turnedAway = new Set<string>();
   let queue: Queued[] = [];
+  let outcomes: Outcome[] = [];
   let batch: Batch | undefined;
   let lazy: NodeJS.Timeout | undefined;
   let failure: Error | undefined;
@@ -114,24 +115,34 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
     }
   }
 
-  function writeSoon(entry: Queued, alone = false): Promise<void> {
+  /** The exchanges that take this step together share one write. */
+  function writeSoon(entry: Queued): Promise<void> {
     if (closing) return Promise.reject(unavailable("the audit log is closed"));
     queue.push(entry);
-    if (!batch && !alone) setImmediate(() => batch && flush());
+    if (!batch) process.nextTick(() => batch && flush());
     batch ??= newBatch();
-    const { written } = batch;
-    if (alone) flush();
-    return written;
+    return batch.written;
+  }
+
+  /** Nothing waits for an outcome, and many at once take less time each. */
+  function queueOutcomes(): void {
+    for (const outcome of outcomes) {
+      if (failure && queue.length >= MAX_WAITING) lostOutcomes++;
+      else keep(`{"outcome":${toJson(outcome)}`);
+    }
+    outcomes = [];
   }
 
   function writeLater(): void {
     lazy ??= setTimeout(() => {
       lazy = undefined;
+      queueOutcomes();
       if (!failure && !closing && queue.length > 0) flush();
     }, LAZY_MS);
   }
 
   async function seal(final?: true): Promise<void> {
+    queueOutcomes();
     if (failure) flush();
     // Counts go on adding up in place until there is room for them.
     if (!failure || queue.length === 0) {
@@ -166,9 +177,9 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
   flush();
 
   return {
-    begin(intent, snapshot, alone) {
+    begin(intent, snapshot) {
       const body = `{"intent":${toJson(intent)}`;
-      return writeSoon({ body, snapshot, kind: "intent", intent, code: "audit_unavailable" }, alone);
+      return writeSoon({ body, snapshot, kind: "intent", intent, code: "audit_unavailable" });
     },
     hop(hop, snapshot) {
       const body = `{"hop":${JSON.stringify(hop)}`;
@@ -177,8 +188,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
     end(outcome, capture) {
       if (turnedAway.size > 0 && turnedAway.delete(outcome.id)) return;
       if (capture && !failure) keep(`{"capture":${JSON.stringify(capture)}`);
-      if (failure && queue.length >= MAX_WAITING) lostOutcomes++;
-      else keep(`{"outcome":${toJson(outcome)}`);
+      outcomes.push(outcome);
       writeLater();
     },
     refuse(intent, outcome, snapshot) {

@@ -15,6 +15,8 @@ export interface OriginRequest {
   readonly length: number | undefined;
   /** How the agent sent it. Between HTTP/1.1 and HTTP/2, a TLS origin chooses for itself. */
   readonly wire: Wire;
+  /** No other answer is expected, so this one need not wait to be read with others. */
+  readonly alone: boolean;
 }
 
 /** Filled in as a request goes out, for the audit log. */

@@ -1,22 +1,28 @@
 import { EventEmitter } from "node:events";
 import type { Socket } from "node:net";
+import { HIGH_WATER } from "../http/buffers.ts";
+import { endOfTurn } from "../http/turns.ts";
 
 const INTERIM = /^HTTP\/1\.[01] 1/;
 const STATUS_END = "HTTP/1.1 100".length;
 const DIGIT_ONE = 0x31;
 
 /**
- * What undici is given in place of the socket: the part of a socket that it uses. Bytes reach its parser as they
- * come, with no stream between, and an unasked `100 Continue`, on which it would fail, is shown to it as a 102.
+ * What undici is given in place of the socket: the part of a socket that it uses. Bytes reach its parser once in each
+ * turn, with no stream between, and an unasked `100 Continue`, on which it would fail, is shown to it as a 102.
  */
 export class Http1Transport extends EventEmitter {
   readonly #socket: Socket;
   readonly #headLimit: number;
   /** Read from the socket, and not yet by the parser. */
-  #unread: Buffer | undefined;
+  readonly #unread: Buffer[] = [];
+  /** How many of those bytes the parser has yet to be told of. */
+  #untold = 0;
   #paused = false;
   #ended = false;
+  #dropped = false;
   #atStatusLine = false;
+  #alone = false;
 
   constructor(socket: Socket, headLimit: number) {
     super();
@@ -27,45 +33,48 @@ export class Http1Transport extends EventEmitter {
   /** Call it once undici is listening. */
   start(): void {
     const socket = this.#socket;
-    socket.on("data", (bytes: Buffer) => {
-      this.#unread = this.#unread ? Buffer.concat([this.#unread, bytes]) : bytes;
-      this.emit("readable");
-      // The parser stopped short, because the agent is slow. An unfinished interim head needs more, though.
-      this.#paused = this.#unread !== undefined && !this.#atStatusLine;
-      if (this.#paused) socket.pause();
-    });
+    socket.on("data", (bytes: Buffer) => this.#receive(bytes));
     // Held open until the parser has had all that came before the end.
     socket.allowHalfOpen = true;
     socket.on("end", () => {
+      this.#tell();
       this.#ended = true;
-      if (!this.#unread || this.#atStatusLine) this.#end();
+      if (this.#unread.length === 0 || this.#atStatusLine) this.#end();
     });
-    socket.on("error", (error) => this.listenerCount("error") > 0 && this.emit("error", error));
+    socket.on("error", (error) => {
+      this.#tell();
+      if (this.listenerCount("error") > 0) this.emit("error", error);
+    });
     socket.on("drain", () => this.emit("drain"));
-    socket.on("close", () => this.emit("close"));
+    socket.on("close", () => {
+      this.#untold = 0;
+      this.emit("close");
+    });
     socket.resume();
   }
 
-  expectHead(): void {
+  expectHead(alone: boolean): void {
     this.#atStatusLine = true;
+    this.#alone = alone;
   }
 
   read(): Buffer | null {
-    const bytes = this.#unread;
-    if (!bytes) {
+    const unread = this.#unread;
+    if (unread.length === 0) {
       if (this.#paused) this.#socket.resume();
       this.#paused = false;
-      if (this.#ended) setImmediate(() => this.#unread || this.#end());
+      if (this.#ended) setImmediate(() => unread.length > 0 || this.#end());
       return null;
     }
+    const bytes = unread.length === 1 ? (unread.pop() as Buffer) : Buffer.concat(unread.splice(0));
     const length = this.#atStatusLine ? this.#readyLength(bytes) : bytes.length;
-    if (length === 0) return null;
-    this.#unread = length < bytes.length ? bytes.subarray(length) : undefined;
-    return length < bytes.length ? bytes.subarray(0, length) : bytes;
+    if (length === bytes.length) return bytes;
+    unread.push(bytes.subarray(length));
+    return length === 0 ? null : bytes.subarray(0, length);
   }
 
   unshift(bytes: Buffer): void {
-    if (bytes.length > 0) this.#unread = this.#unread ? Buffer.concat([bytes, this.#unread]) : bytes;
+    if (bytes.length > 0) this.#unread.unshift(bytes);
   }
 
   write(data: string | Buffer, encoding?: BufferEncoding): boolean {
@@ -81,6 +90,7 @@ export class Http1Transport extends EventEmitter {
   }
 
   destroy(error?: Error): void {
+    this.#dropped = true;
     this.#socket.destroy(error);
   }
 
@@ -89,13 +99,31 @@ export class Http1Transport extends EventEmitter {
     throw new Error("the transport cannot be piped");
   }
 
+  /** An origin's last words, such as a 413 before a reset, are still to be parsed. */
   get destroyed(): boolean {
-    return this.#socket.destroyed;
+    return this.#dropped || (this.#socket.destroyed && this.#untold === 0);
   }
 
   get errored(): Error | null {
     return this.#socket.errored;
   }
+
+  #receive(bytes: Buffer): void {
+    const first = this.#untold === 0;
+    this.#unread.push(bytes);
+    this.#untold += bytes.length;
+    if (this.#untold >= HIGH_WATER || (this.#alone && this.#atStatusLine)) this.#tell();
+    else if (first) endOfTurn().then(this.#tell);
+  }
+
+  readonly #tell = (): void => {
+    if (this.#untold === 0) return;
+    this.emit("readable");
+    this.#untold = 0;
+    // The parser stopped short, because the agent is slow. An unfinished interim head needs more, though.
+    this.#paused = this.#unread.length > 0 && !this.#atStatusLine;
+    if (this.#paused) this.#socket.pause();
+  };
 
   /** An interim head goes to the parser alone and whole, so that the next read starts at a status line again. */
   #readyLength(bytes: Buffer): number {

@@ -54,11 +54,14 @@ export class Http1Connection {
 
   send(request: OriginRequest, trace: Trace, cancellation: Cancellation): Promise<Response> {
     const { method, path, length } = request;
-    const call = new Http1Call(this, method, this.#used, trace, cancellation);
+    const call = new Http1Call(this, request, this.#used, trace, cancellation);
     const headers = length === undefined ? request.headers : [...request.headers, "content-length", String(length)];
     const dispatch = (body?: Buffer | AsyncIterable<Buffer>): Promise<Response> => {
       cancellation.throwIfCancelled();
-      this.#client.dispatch({ method, path, headers: headers as string[], body: body as Readable }, call);
+      this.#client.dispatch(
+        { method, path, headers: headers as string[], body: body as Readable, blocking: false },
+        call,
+      );
       return call.response;
     };
     this.#used = true;
@@ -72,7 +75,7 @@ export class Http1Connection {
 class Http1Call implements Dispatcher.DispatchHandler {
   readonly response: Promise<Response>;
   readonly #connection: Http1Connection;
-  readonly #method: string;
+  readonly #request: OriginRequest;
   readonly #trace: Trace;
   readonly #cancellation: Cancellation;
   #resolve!: (response: Response) => void;
@@ -84,9 +87,15 @@ class Http1Call implements Dispatcher.DispatchHandler {
   #endsAtClose = false;
   #complete = false;
 
-  constructor(connection: Http1Connection, method: string, reused: boolean, trace: Trace, cancellation: Cancellation) {
+  constructor(
+    connection: Http1Connection,
+    request: OriginRequest,
+    reused: boolean,
+    trace: Trace,
+    cancellation: Cancellation,
+  ) {
     this.#connection = connection;
-    this.#method = method;
+    this.#request = request;
     this.#mayBeStale = reused;
     this.#trace = trace;
     this.#cancellation = cancellation;
@@ -103,7 +112,7 @@ class Http1Call implements Dispatcher.DispatchHandler {
 
   onConnect(): void {
     this.#trace.sent = true;
-    this.#connection.transport.expectHead();
+    this.#connection.transport.expectHead(this.#request.alone);
   }
 
   onResponseStarted(): void {
@@ -115,7 +124,7 @@ class Http1Call implements Dispatcher.DispatchHandler {
     const headers = latin1(rawHeaders);
     this.#remaining = contentLength(headers);
     this.#endsAtClose = this.#remaining === undefined && header(headers, "transfer-encoding") === undefined;
-    this.#channel = isBodiless(this.#method, status) ? undefined : new Channel(resume);
+    this.#channel = isBodiless(this.#request.method, status) ? undefined : new Channel(resume);
     if (this.#channel) this.#channel.feeder = this.#connection.link.socket;
     this.#resolve({ status, statusText, headers, body: this.#channel });
     return true;

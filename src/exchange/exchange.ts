@@ -32,7 +32,8 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
   const { setup } = gateway;
   const { cancellation } = reply;
   const journal = new Journal(gateway, setup, request);
-  const passage: Passage = { gateway, request, journal, cancellation, setup, guards: undefined };
+  const alone = gateway.open.size === 0;
+  const passage: Passage = { gateway, request, journal, cancellation, alone, setup, guards: undefined };
   let place: number | undefined;
   try {
     place = gateway.open.add(passage);
@@ -53,7 +54,7 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
 
     // Record. No record, no request.
     if (grant.capture) journal.startCapture(request, gateway.budget);
-    await journal.begin(gateway.open.size === 1);
+    await journal.begin();
 
     // Bind to one generation of one record; strip, inject, send and follow.
     let sender = (gateway.playback ?? openLiveSender)(passage, grant);
@@ -63,7 +64,7 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
     // Relay: filter, mask, capture, stream. Then record the outcome.
     passage.download = last.response.body;
     let answer = screen(passage, last.grant, last.response);
-    if (answer instanceof Promise) answer = await answer;
+    if (answer instanceof Promise || !alone) answer = await answer;
     journal.status = answer.status;
     const relaying = reply.send(journal.capturer?.tapResponse(answer) ?? answer);
     if (relaying) await relaying;

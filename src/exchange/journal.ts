@@ -97,9 +97,9 @@ export class Journal implements Redaction {
   }
 
   /** Resolves once the first decision is in the log. */
-  begin(alone = false): Promise<void> {
+  begin(): Promise<void> {
     this.#begun = true;
-    return this.#gateway.log.begin(this.#intent(), this.#setup.snapshot, alone);
+    return this.#gateway.log.begin(this.#intent(), this.#setup.snapshot);
   }
 
   /** The same for a call of Postern's own, which its record allows and no rule. */

@@ -70,7 +70,13 @@ export function ownCalls(gateway: Pick<Gateway, "log" | "redactor" | "pools">, s
         length: request.body?.length,
       };
       // On a new connection: a call that spends a one-time token cannot be repeated after a stale one.
-      const response = await pool.send(route, { ...upstream, wire: "http/1.1" }, true, call, cancellation);
+      const response = await pool.send(
+        route,
+        { ...upstream, wire: "http/1.1", alone: false },
+        true,
+        call,
+        cancellation,
+      );
       call.status = response.status;
       const answer = response.body ? await readWhole(response.body, LARGEST_ANSWER) : Buffer.alloc(0);
       if (!answer) throw new Refused("upstream_failed", "The answer to a call of Postern's own is over 1 MiB.");

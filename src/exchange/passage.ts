@@ -11,6 +11,8 @@ export interface Passage {
   readonly request: AgentRequest;
   readonly journal: Journal;
   readonly cancellation: Cancellation;
+  /** No other exchange was open when it came, so it has none to take its steps with. */
+  readonly alone: boolean;
   /** A reload does not change it. Only a request that has waited for approval is decided afresh. */
   setup: Setup;
   /** The shared state could not be reached, so whatever needs it must be refused with this. */

@@ -43,7 +43,7 @@ class LiveSender implements Sender {
   }
 
   async send(grant: Grant, hop: Hop, fresh: boolean, cancellation: Cancellation): Promise<Response> {
-    const { gateway, setup, request, journal } = this.#passage;
+    const { gateway, setup, request, journal, alone } = this.#passage;
     const { target } = grant;
     const { agent, session } = request.caller;
     const call = journal.call();
@@ -84,7 +84,7 @@ class LiveSender implements Sender {
     const sensitive = sensitiveNames(outgoing, grant, generation);
     const response = await pool.send(
       route,
-      { method, path, headers, sensitive, body, length, wire: request.wire },
+      { method, path, headers, sensitive, body, length, wire: request.wire, alone },
       fresh,
       call,
       cancellation,

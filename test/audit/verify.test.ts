@@ -6,7 +6,7 @@ import { expect, it } from "vitest";
 import { tempFolder } from "../support/scratch.ts";
 import { editLines, exchangesIn, filesOf, idsIn, KEYS, relink, verified, writeChain } from "./logs.ts";
 
-// Its lines: header, snapshot, then an intent and an outcome for each of three exchanges, and the last checkpoint.
+// Its lines: header, snapshot, the intents of three exchanges, their outcomes, and the last checkpoint.
 async function oneChain() {
   const log = await writeChain(["a", "b", "c"]);
   return { ...log, file: filesOf(log.folder)[0] };
@@ -16,7 +16,7 @@ const crash = (lines) => lines.slice(0, -1);
 const ROTATING = { settings: { maxFileSize: 800 } };
 
 it.each([
-  ["edited", editB, 5],
+  ["edited", editB, 4],
   ["removed", (lines) => lines.toSpliced(4, 1), 5],
   ["reordered", (lines) => lines.with(4, lines[5]).with(5, lines[4]), 5],
   ["inserted", (lines) => lines.toSpliced(4, 0, lines[2]), 5],
