@@ -12,12 +12,16 @@ const FEWEST_LET_IN = 16;
 
 let arrived = false;
 let watching = false;
+let idleSoFar = 0;
 let lettingIn: Promise<void> | undefined;
 
 /** A connection has been accepted, and more may wait behind it. */
 export function noteArrival(): void {
   arrived = true;
-  if (!watching) void watch();
+  // A process that has had time to rest since the last one has none waiting.
+  const { idleTime } = performance.nodeTiming;
+  if (!watching && idleTime === idleSoFar) void watch();
+  idleSoFar = idleTime;
 }
 
 /** What work must wait for while queued connections are let in. There is no promise on the usual path. */

@@ -1,3 +1,4 @@
+import type { ServerHttp2Session } from "node:http2";
 import type { Socket } from "node:net";
 import { type Caller, hasExpired, type Logins } from "../agents/logins.ts";
 import type { Gateway } from "../exchange/gateway.ts";
@@ -6,6 +7,8 @@ import type { Cancellation } from "../http/cancellation.ts";
 import { Roster } from "../http/roster.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Origin } from "../rules/target.ts";
+
+const KEEP_ALIVE_MS = 60_000;
 
 /** What a CONNECT settled for everything inside it. */
 export interface Tunnel {
@@ -40,6 +43,9 @@ export class Connection {
   readonly gateway: Gateway;
   readonly socket: Socket;
   readonly client: string;
+  /** The layer that HTTP/1 is read from. */
+  innermost: Socket;
+  session: ServerHttp2Session | undefined;
   tunnel: Tunnel | undefined;
   /** Who last logged in on it. */
   caller: Caller | undefined;
@@ -50,15 +56,17 @@ export class Connection {
   readonly #census: Census;
   readonly #opened = performance.now();
   #holder: string | undefined;
-  #deadline: NodeJS.Timeout | undefined;
+  #deadline: { readonly at: number; readonly onLate: () => void } | undefined;
+  #keptAlive = false;
   #login: { readonly logins: Logins; readonly authorization: string | undefined; readonly caller: Caller } | undefined;
 
   constructor(gateway: Gateway, census: Census, socket: Socket, client: string) {
     this.gateway = gateway;
     this.socket = socket;
+    this.innermost = socket;
     this.client = client;
     this.#census = census;
-    socket.on("error", () => {}).once("close", () => this.#closed());
+    socket.on("error", () => {}).on("close", () => this.#closed());
   }
 
   /**
@@ -103,12 +111,21 @@ export class Connection {
   }
 
   setDeadline(onLate: () => void): void {
-    this.clearDeadline();
-    this.#deadline = setTimeout(onLate, this.gateway.setup.snapshot.limits.handshakeTimeout);
+    this.#deadline = { at: performance.now() + this.gateway.setup.snapshot.limits.handshakeTimeout, onLate };
   }
 
   clearDeadline(): void {
-    clearTimeout(this.#deadline);
+    this.#deadline = undefined;
+  }
+
+  /** Call it a few times a second. A connection that is gone by then has cost no timer and no socket options. */
+  keepTime(): void {
+    if (!this.#keptAlive) this.socket.setKeepAlive(true, KEEP_ALIVE_MS);
+    this.#keptAlive = true;
+    const deadline = this.#deadline;
+    if (!deadline || performance.now() < deadline.at) return;
+    this.clearDeadline();
+    deadline.onLate();
   }
 
   #countAs(holder: string | undefined): void {
@@ -119,7 +136,6 @@ export class Connection {
   }
 
   #closed(): void {
-    this.clearDeadline();
     this.#countAs(undefined);
     for (const cancellation of this.exchanges) cancellation.cancel(AGENT_LEFT);
   }

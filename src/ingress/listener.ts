@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { ServerHttp2Session } from "node:http2";
 import type { AddressInfo, Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { SecureContext } from "node:tls";
@@ -8,17 +7,19 @@ import type { Gateway } from "../exchange/gateway.ts";
 import { noteArrival } from "../http/arrivals.ts";
 import { http } from "../http/builtin.ts";
 import { filterHeaders } from "../http/message.ts";
+import { Roster } from "../http/roster.ts";
 import { Refused } from "../rules/refusal.ts";
 import type { Endpoint } from "../rules/types.ts";
 import { badRequest, refuse } from "./accept.ts";
 import { Census, Connection } from "./connection.ts";
 import { serveHttp1 } from "./http1.ts";
 import { headTooLarge, serveHttp2 } from "./http2.ts";
+import { holdPipelined } from "./pipelining.ts";
 import { closeWith, headBytes, problemBytes } from "./raw.ts";
 import { isWebSocketHandshake, serveWebSocket } from "./switched.ts";
 import { openTunnel, type Servers } from "./tunnel.ts";
 
-const MOST_PIPELINED = 32;
+const SWEEP_MS = 250;
 
 export interface Listener {
   readonly endpoint: Endpoint;
@@ -36,8 +37,6 @@ export async function listen(
 ): Promise<Listener> {
   const server = http.createServer({
     noDelay: true,
-    keepAlive: true,
-    keepAliveInitialDelay: 60_000,
     // Bodies and idle tunnels may take any time; a missing Host gets Postern's own handling.
     requestTimeout: 0,
     keepAliveTimeout: 0,
@@ -51,20 +50,19 @@ export async function listen(
   const census = new Census();
   const connections = new WeakMap<Duplex, Connection>();
   const connectionOf = (socket: Duplex): Connection => connections.get(socket) as Connection;
-  /** The innermost socket of each open connection, and its HTTP/2 session. */
-  const open = new Map<Connection, { readonly socket: Socket; readonly session?: ServerHttp2Session }>();
+  const open = new Roster<Connection>();
   let draining = false;
 
   const servers: Servers = {
     leafFor,
     http1(connection, socket): void {
       connections.set(socket, connection);
-      if (open.has(connection)) open.set(connection, { socket });
+      connection.innermost = socket;
       server.emit("connection", socket);
       socket.resume();
     },
     http2(connection, socket): void {
-      if (open.has(connection)) open.set(connection, { socket, session: serveHttp2(connection, socket) });
+      if (!connection.socket.closed) connection.session = serveHttp2(connection, socket);
     },
   };
 
@@ -80,8 +78,8 @@ export async function listen(
       socket.remoteAddress?.replace(/^::ffff:(?=\d+\.)/, "") ?? "::",
     );
     connections.set(socket, connection);
-    open.set(connection, { socket });
-    socket.once("close", () => open.delete(connection));
+    const place = open.add(connection);
+    socket.on("close", () => open.remove(place));
     const displaced = connection.admit(() => dismiss(socket, tooSlow()));
     if (displaced) dismiss(displaced.socket, tooManyStrangers());
   });
@@ -147,42 +145,28 @@ export async function listen(
 
   await once(server.listen({ ...at, backlog: 4096 }), "listening");
   server.on("error", gateway.onFault);
+  const sweeper = setInterval(() => {
+    for (const connection of open) connection.keepTime();
+  }, SWEEP_MS).unref();
   const { address, port } = server.address() as AddressInfo;
   return {
     endpoint: { host: address, port },
     drain(): void {
       draining = true;
       server.close();
-      for (const { session } of open.values()) session?.close();
+      for (const { session } of open) session?.close();
     },
     async close(patience): Promise<void> {
       const timer = setTimeout(() => {
-        for (const { socket } of open.keys()) socket.destroy();
+        for (const { socket } of open) socket.destroy();
       }, patience);
-      const closed = [...open.keys()].map(({ socket }) => new Promise((done) => socket.once("close", done)));
-      for (const { socket, session } of open.values()) if (!session) socket.destroySoon();
+      const closed = [...open].map(({ socket }) => new Promise((done) => socket.once("close", done)));
+      for (const { innermost, session } of open) if (!session) innermost.destroySoon();
       await Promise.all(closed);
       clearTimeout(timer);
+      clearInterval(sweeper);
     },
   };
-}
-
-/** Node would read ahead without end, and hold kilobytes for each request of 18 bytes. A refusal would only queue too. */
-function holdPipelined(connection: Connection, socket: Socket, res: ServerResponse): void {
-  if (++connection.pipelined <= MOST_PIPELINED) res.once("close", () => connection.pipelined--);
-  else if (!socket.destroyed) {
-    refuse(connection, new Refused("overloaded", `More than ${MOST_PIPELINED} requests were pipelined.`));
-    destroyUntraced(socket);
-  }
-}
-
-/** Node makes two errors for each of the thousands of requests in a read, and their stacks were most of a flood's cost. */
-function destroyUntraced(socket: Socket): void {
-  const { stackTraceLimit } = Error;
-  socket.prependOnceListener("close", () => Object.assign(Error, { stackTraceLimit: 0 }));
-  socket.once("close", () => Object.assign(Error, { stackTraceLimit }));
-  // What it has buffered would still be parsed.
-  socket.pause().destroy();
 }
 
 function tooManyStrangers(): Refused {

@@ -20,7 +20,8 @@ export interface Servers {
 
 const ESTABLISHED = Buffer.from("HTTP/1.1 200 Connection established\r\n\r\n");
 const HTTP2_PREFACE = "PRI ";
-const ALPN = ["h2", "http/1.1"];
+/** In the wire format of RFC 7301, which Node would otherwise make anew for each tunnel. */
+const ALPN = Buffer.from("\x02h2\x08http/1.1");
 
 /** Answers a CONNECT. Any agent's is accepted, and nothing is dialled: the requests inside it are what is judged. */
 export function openTunnel(connection: Connection, req: IncomingMessage, socket: Socket, servers: Servers): void {
@@ -115,15 +116,20 @@ function intercept(
 ): void {
   const secureContext = servers.leafFor(origin.host);
   const tls = new TLSSocket(connection.socket, { isServer: true, secureContext, ALPNProtocols: ALPN });
-  const failed = (error: NodeJS.ErrnoException): void =>
-    abandon(connection, `The TLS handshake failed (${error.code}). The client may not trust Postern's CA.`);
-  const left = (): void => failed({ code: "closed by the client" } as NodeJS.ErrnoException);
-  tls
-    .on("error", () => {})
-    .once("error", failed)
-    .once("end", left);
-  tls.once("secure", () => {
-    tls.off("error", failed).off("end", left);
+  let shaking = true;
+  const failed = (cause: string | undefined): void => {
+    if (shaking) abandon(connection, `The TLS handshake failed (${cause}). The client may not trust Postern's CA.`);
+    shaking = false;
+  };
+  tls.on("error", ({ code }: NodeJS.ErrnoException) => failed(code));
+  tls.on("end", () => {
+    failed("closed by the client");
+    // With nothing more to send, a farewell in TLS would only be answered by a reset.
+    if (connection.exchanges.size === 0 && tls.writableLength === 0) tls.destroy();
+  });
+  tls.on("secure", () => {
+    if (!shaking) return;
+    shaking = false;
     connection.clearDeadline();
     if (tls.servername) enter(origin, [tls.servername]);
     servers[tls.alpnProtocol === "h2" ? "http2" : "http1"](connection, tls);
