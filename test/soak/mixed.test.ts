@@ -74,7 +74,7 @@ trial("keeps memory and descriptors flat under a mixed load", 30, async () => {
     if (memory.length % 10 === 5) expect(await proxy.reload()).toBe(true);
   }
   await stop();
-  expect([...wrong]).toEqual([]);
+  expect.soft([...wrong]).toEqual([]);
 
   figure("exchanges", done);
   // The first quarter is the warm-up.

@@ -65,15 +65,15 @@ for (const [workers, count] of [
         renameSync(join(proxy.folder, "next"), join(proxy.folder, name));
       };
       let rotations = 0;
+      const start = performance.now();
       const stop = keepDoing(1, async () => {
         const record = picks[++rotations % picks.length];
         replace(names[record], secretOf(record, rotations));
         replace("rules.yaml", text.replaceAll("edition", `edition-${rotations}`));
         proxy.child.kill("SIGHUP");
-        await sleep(100);
+        await sleep(100 - ((performance.now() - start) % 100));
       });
-      const start = performance.now();
-      const results = await repeat(count, 16, async (index) => {
+      const results = await repeat(count, 64, async (index) => {
         const record = picks[index % picks.length];
         const headers = { "postern-credential": names[record] };
         const { status, text } = await (index % 3 === 2

@@ -2,7 +2,6 @@ import { once } from "node:events";
 import http from "node:http";
 import http2 from "node:http2";
 import net from "node:net";
-import { buffer } from "node:stream/consumers";
 import tls from "node:tls";
 import { cleanUp } from "./scratch.ts";
 
@@ -20,6 +19,9 @@ export function answerOf(status, headers, body, more = {}) {
   const json = () => JSON.parse(text);
   return { status, headers, body, text, json, code: refused ? json().code : undefined, ...more };
 }
+
+/** The one in node:stream/consumers goes through a Blob, and takes longer than the proxy does. */
+const buffer = async (stream) => Buffer.concat(await stream.toArray());
 
 /** Reads a response from `open` to its end. */
 export async function readAnswer(res) {
