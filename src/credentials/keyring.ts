@@ -17,7 +17,9 @@ export class Keyring {
   readonly #lineage: Lineage;
   readonly #records = new Map<string, CredentialRecord>();
   readonly #otherSecrets: readonly Secret[];
-  readonly #byOrigin = new LRUCache<string, Needles>({ max: 4096 });
+  readonly #byOrigin = cacheOfNeedles();
+  /** Many origins have the same records, and needles for a hundred secrets take a millisecond or two to make. */
+  readonly #byRecords = cacheOfNeedles();
   #all: Needles | undefined;
   #secretsSeen = 0;
 
@@ -57,7 +59,7 @@ export class Keyring {
     this.#forgetIfStale();
     let needles = this.#byOrigin.get(origin.text);
     if (!needles) {
-      needles = new Needles(credentialsAt(this.#snapshot, origin).flatMap((name) => this.record(name).secrets));
+      needles = this.#secretsOf(credentialsAt(this.#snapshot, origin));
       this.#byOrigin.set(origin.text, needles);
     }
     return needles;
@@ -65,19 +67,32 @@ export class Keyring {
 
   allSecrets(): Needles {
     this.#forgetIfStale();
-    this.#all ??= new Needles([
-      ...this.#otherSecrets,
-      ...[...this.#records.values()].flatMap(({ secrets }) => secrets),
-    ]);
+    this.#all ??= this.#secretsOf([...this.#records.keys()], this.#otherSecrets);
     return this.#all;
+  }
+
+  #secretsOf(names: readonly string[], others: readonly Secret[] = []): Needles {
+    const key = JSON.stringify([names, others.length]);
+    let needles = this.#byRecords.get(key);
+    if (!needles) {
+      needles = new Needles([...others, ...names.flatMap((name) => this.record(name).secrets)]);
+      this.#byRecords.set(key, needles);
+    }
+    return needles;
   }
 
   #forgetIfStale(): void {
     if (this.#secretsSeen === this.#lineage.secretsSeen) return;
     this.#secretsSeen = this.#lineage.secretsSeen;
     this.#byOrigin.clear();
+    this.#byRecords.clear();
     this.#all = undefined;
   }
+}
+
+/** Bounded by size, since `max` would set all its room aside at each reload. */
+function cacheOfNeedles(): LRUCache<string, Needles> {
+  return new LRUCache({ maxSize: 4096, sizeCalculation: () => 1 });
 }
 
 async function warningsAbout(name: string, record: CredentialRecord): Promise<string[]> {

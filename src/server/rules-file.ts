@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { parseRules, readRulesText } from "../rules/load.ts";
 import type { Snapshot } from "../rules/types.ts";
@@ -29,7 +30,9 @@ export function openRulesFile(path: string, vault: Vault, logger: Logger): Rules
     watcher.watch(watched);
     const text = readRulesText(path);
     const snapshot = withoutGrowth(() => parseRules(text, path));
-    watched = [path, ...filesOf(snapshot, vault)];
+    const files = [path, ...filesOf(snapshot, vault)];
+    if (isDeepStrictEqual(files, watched)) return { path, text, snapshot };
+    watched = files;
     watcher.watch(watched);
     // Compiling takes a while, and an edit made meanwhile would now pass for no change.
     return readRulesText(path) === text ? { path, text, snapshot } : read();
