@@ -1,14 +1,14 @@
-import { type Capture, isCapture, type WithCapture, weightOf } from "./capture.ts";
-import type { Decision, Intent, Outcome } from "./entries.ts";
+import { type Capture, type WithCapture, weightOf } from "./capture.ts";
+import type { Intent, Outcome } from "./entries.ts";
 import type { Recorded, RecordedRules } from "./exchange.ts";
 import { admitsEnded, admitsIntent, type Filter } from "./filter.ts";
 import type { LogRecord, RefusalCount } from "./format.ts";
+import { isWellFormed } from "./well-formed.ts";
 
 /** An open exchange holds back this many later ones. Then it loses its place, and comes when it ends. */
 export const ORDER_WINDOW = 20_000;
 /** Fewer are held back if their URLs or captures are long. */
 const ORDER_WINDOW_TEXT = 16 * 1024 * 1024;
-const LATEST_TIME = 8.64e15;
 
 /** Joins one chain's records into exchanges, in the order in which they began. */
 export interface Joiner {
@@ -88,28 +88,4 @@ function counted({ time, until, agent, client, code, count }: RefusalCount, id: 
   const reason = `${count} refused, and logged only as a count`;
   const outcome = { id, calls: [], outcome: "refused", reason, durationMs: until - time } as Partial<Outcome>;
   return { intent, rules: undefined, hops: [], outcome: outcome as Outcome, count };
-}
-
-// A log may be damaged or forged. This checks what readers compute with; the rest is only ever printed.
-function isWellFormed({ intent, hop, outcome, refusals, capture }: LogRecord): boolean {
-  return (
-    (!capture || isCapture(capture)) &&
-    (!intent || (isDecision(intent) && isTime(intent.time) && isText(intent.agent) && isText(intent.session))) &&
-    (!hop || isDecision(hop)) &&
-    (!outcome || Array.isArray(outcome.calls)) &&
-    (!refusals || (isTime(refusals.time) && typeof refusals.count === "number"))
-  );
-}
-
-function isDecision({ id, method, url, pick, overrides }: Decision & { id: string }): boolean {
-  const hasOverrides = overrides === undefined || (Array.isArray(overrides) && overrides.every(isText));
-  return typeof id === "string" && isText(method) && isText(url) && isText(pick) && hasOverrides;
-}
-
-function isText(value: unknown): boolean {
-  return value === undefined || typeof value === "string";
-}
-
-function isTime(value: unknown): boolean {
-  return typeof value === "number" && value >= 0 && value < LATEST_TIME;
 }

@@ -90,7 +90,8 @@ async function* readChain(
           cursor.line++;
           const record = parseRecord(line);
           if (line !== "" && !(record && cursor.joiner.add(record, place))) onProblem?.(`${place()} is not a record`);
-          if (record?.lost) onProblem?.(`${place()}: ${record.lost.outcomes} outcomes were lost to a failing disk`);
+          else if (record?.lost)
+            onProblem?.(`${place()}: ${record.lost.outcomes} outcomes were lost to a failing disk`);
           if (record?.checkpoint?.final) cursor.closed = true;
         }
         cursor.offset = end;
