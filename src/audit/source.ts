@@ -12,6 +12,11 @@ const MAX_LINE_SIZE = 64 * 1024 * 1024;
 /** The log cannot be read, for a reason that the message gives. */
 export class LogError extends Error {}
 
+/** Whether the fault is in the log's files or in access to them, and so is the user's to mend. */
+export function isUnreadable(error: unknown): error is Error {
+  return error instanceof LogError || (error instanceof Error && "syscall" in error);
+}
+
 export interface Log {
   readonly chains: ReadonlyMap<string, readonly LogFile[]>;
   readonly strays: readonly string[];

@@ -1,5 +1,4 @@
 import { access, constants } from "node:fs/promises";
-import { delimiter, resolve } from "node:path";
 import { formatEndpoint } from "../rules/endpoint.ts";
 import { gapsInDeny } from "../rules/gaps.ts";
 import { limits } from "../rules/limits.ts";
@@ -8,6 +7,7 @@ import { formatDuration } from "../rules/quantities.ts";
 import { formatRange } from "../rules/ranges.ts";
 import { shadowedRules } from "../rules/shadows.ts";
 import type { Limits, Rule, Scope, SecretSource, Snapshot } from "../rules/types.ts";
+import { findProgram } from "../sandbox/paths.ts";
 import { describeSource, readSecret } from "../secrets/sources.ts";
 import { openVault, type Vault } from "../state/vault.ts";
 import { type LocationOptions, rulesFile, stateFolder } from "./locations.ts";
@@ -81,7 +81,7 @@ async function* warnings(snapshot: Snapshot, vault: Vault): AsyncGenerator<strin
   }
   for (const [name, { token }] of agents) if (token) yield* missing(`the token of agent ${name}`, token, vault);
   for (const path of upstream.ca) {
-    if (!(await permits(path, constants.R_OK))) yield `upstream.ca: ${path} cannot be read.`;
+    if (!(await isReadable(path))) yield `upstream.ca: ${path} cannot be read.`;
   }
 }
 
@@ -89,11 +89,7 @@ async function* warnings(snapshot: Snapshot, vault: Vault): AsyncGenerator<strin
 async function* missing(owner: string, source: SecretSource, vault: Vault): AsyncGenerator<string> {
   if ("command" in source) {
     const [program] = source.command;
-    const folders = program.includes("/") ? [""] : (process.env.PATH ?? "").split(delimiter);
-    const found = await Promise.all(
-      folders.map((folder) => permits(resolve(source.cwd, folder, program), constants.X_OK)),
-    );
-    if (!found.includes(true)) yield `${owner} is missing: the program ${program} was not found.`;
+    if (!findProgram(program, source.cwd)) yield `${owner} is missing: the program ${program} was not found.`;
     return;
   }
   if ("vault" in source) {
@@ -118,8 +114,8 @@ async function* unusableKey(owner: string, source: SecretSource, vault: Vault): 
   }
 }
 
-function permits(path: string, mode: number): Promise<boolean> {
-  return access(path, mode).then(
+function isReadable(path: string): Promise<boolean> {
+  return access(path, constants.R_OK).then(
     () => true,
     () => false,
   );

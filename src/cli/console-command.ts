@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { subcommand } from "./command.ts";
+import { collect, subcommand } from "./command.ts";
 
 export function declareConsole(program: Command): void {
   subcommand(program, "console", {
@@ -11,7 +11,7 @@ export function declareConsole(program: Command): void {
     .option(
       "--key <file>",
       "the signer's public key (default: certs/audit.pub in the state folder); may be repeated",
-      (file, earlier: string[] = []) => [...earlier, file],
+      collect,
     )
     .action(async (options) => {
       process.exitCode = await (await import("./console.ts")).serveConsole(options);

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { setFlagsFromString } from "node:v8";
 import ipaddr from "ipaddr.js";
-import { LogError } from "../audit/source.ts";
+import { isUnreadable } from "../audit/source.ts";
 import { logRoutes } from "../console/api.ts";
 import { heldRoutes } from "../console/held.ts";
 import { startServer } from "../console/server.ts";
@@ -61,8 +61,7 @@ export async function serveConsole(options: ConsoleOptions): Promise<number> {
     await attached?.close();
   } catch (error) {
     running.abort();
-    const isExpected = error instanceof LogError || (error instanceof Error && "syscall" in error);
-    throw isExpected ? new UsageError(plain(error.message)) : error;
+    throw isUnreadable(error) ? new UsageError(plain(error.message)) : error;
   }
   // A verification under way would keep the process alive.
   return process.exit(0);

@@ -3,7 +3,7 @@ import { isAbsolute, resolve } from "node:path";
 import { mintToken } from "../agents/token.ts";
 import { publishWgetrc } from "../ca/client-files.ts";
 import { loadAuthority } from "../ca/store.ts";
-import { credentialsOf } from "../rules/bindings.ts";
+import { placeholdersOf } from "../rules/bindings.ts";
 import { parseEndpoint } from "../rules/endpoint.ts";
 import { loadRules } from "../rules/load.ts";
 import { parseDuration } from "../rules/quantities.ts";
@@ -44,9 +44,7 @@ export async function env(options: EnvOptions): Promise<number> {
   const claims = { agent, session: sessionId(options.session), issued, expires: issued + lifetime(options.ttl) };
   const key = options.tokenKey === undefined ? prepareState(options, certsAt) : readTokenKey(options.tokenKey);
 
-  const placeholders = credentialsOf(snapshot, agent).flatMap(
-    (name) => snapshot.credentials.get(name)?.placeholders ?? [],
-  );
+  const placeholders = placeholdersOf(snapshot, agent);
   const variables = clientVariables({ proxy, agent, token: mintToken(key, claims), certsAt, placeholders });
   const forThisShell = options.format === "shell" && options.certsAt === undefined;
   console.log(FORMATS[options.format](forThisShell ? withInheritedOptions(variables) : variables));

@@ -2,6 +2,7 @@ import { relative } from "node:path";
 import { formatEndpoint } from "../rules/endpoint.ts";
 import type { Endpoint, Snapshot } from "../rules/types.ts";
 import type { ServeOptions } from "./serve.ts";
+import { shellWord } from "./variables.ts";
 
 /** Tells a person how to send a request through the proxy that they have just started. */
 export function firstRequest({ rules, state }: ServeOptions, snapshot: Snapshot, endpoint: Endpoint): string {
@@ -24,5 +25,5 @@ To send a first request, in another terminal${rules || state ? " in this folder"
 }
 
 function command(words: readonly string[]): string {
-  return words.map((word) => (/^[\w./:=@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+  return words.map(shellWord).join(" ");
 }

@@ -15,6 +15,11 @@ export function credentialsAt(snapshot: Snapshot, origin: Origin): readonly stri
   return names;
 }
 
+/** The variables to fill with a placeholder, so that an agent's SDKs start. */
+export function placeholdersOf(snapshot: Snapshot, agent: string): readonly string[] {
+  return credentialsOf(snapshot, agent).flatMap((name) => snapshot.credentials.get(name)?.placeholders ?? []);
+}
+
 /** The records that an agent's requests can be given. */
 export function credentialsOf(snapshot: Snapshot, agent: string): readonly string[] {
   return credentialsIn(snapshot.policy.rules.filter((rule) => appliesTo(rule, agent)));

@@ -107,13 +107,12 @@ function lazily<Options>(
   load: () => Promise<(options: Options) => Promise<number>>,
 ): (options: Options) => Promise<void> {
   return async (options) => {
-    const { LogError } = await import("../../audit/source.ts");
+    const { isUnreadable } = await import("../../audit/source.ts");
     const { plain } = await import("../terminal.ts");
     try {
       process.exitCode = await (await load())(options);
     } catch (error) {
-      const isUnreadable = error instanceof LogError || (error instanceof Error && "syscall" in error);
-      throw isUnreadable ? new UsageError(plain(error.message)) : error;
+      throw isUnreadable(error) ? new UsageError(plain(error.message)) : error;
     }
   };
 }

@@ -1,9 +1,7 @@
 import type { Command } from "commander";
 import { SandboxError } from "../../sandbox/errors.ts";
-import { subcommand } from "../command.ts";
+import { collect, subcommand } from "../command.ts";
 import { UsageError } from "../errors.ts";
-
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export function declareRun(program: Command): void {
   // So that the command's own options are not taken for Postern's.

@@ -3,7 +3,7 @@ import type { AddressInfo } from "node:net";
 import { delimiter, isAbsolute } from "node:path";
 import { mintToken } from "../../agents/token.ts";
 import { publishWgetrc } from "../../ca/client-files.ts";
-import { credentialsOf } from "../../rules/bindings.ts";
+import { placeholdersOf } from "../../rules/bindings.ts";
 import type { Snapshot } from "../../rules/types.ts";
 import { SandboxError } from "../../sandbox/errors.ts";
 import { CERTS_INSIDE, launch } from "../../sandbox/launch.ts";
@@ -90,9 +90,7 @@ export async function run(command: [string, ...string[]], options: RunOptions): 
   const issued = Date.now();
   const session = randomBytes(8).toString("hex");
   const token = mintToken(tokenKey, { agent, session, issued, expires: issued + TOKEN_LIFETIME });
-  const placeholders = credentialsOf(snapshot, agent).flatMap(
-    (name) => snapshot.credentials.get(name)?.placeholders ?? [],
-  );
+  const placeholders = placeholdersOf(snapshot, agent);
   const variables = clientVariables({ proxy, agent, token, certsAt, placeholders });
   const inside = workspace && { HOME: workspace.home, NO_PROXY: LOOPBACK, no_proxy: LOOPBACK };
   const status = await child.run(command, environment({ ...variables, ...inside }));
