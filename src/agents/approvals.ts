@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import type { Cancellation } from "../http/cancellation.ts";
 import { Refused } from "../rules/refusal.ts";
 import { type Holder, hasDied, thisProcess } from "../state/holder.ts";
@@ -53,7 +53,7 @@ export function previewOf(body: Buffer, mask: (text: string) => string = (text) 
   const masked = Buffer.from(mask(body.toString()));
   return {
     size: body.length,
-    sha256: createHash("sha256").update(body).digest("hex"),
+    sha256: hash("sha256", body),
     preview: masked.toString("utf8", 0, PREVIEW_BYTES),
     truncated: masked.length > PREVIEW_BYTES,
   };

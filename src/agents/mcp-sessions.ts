@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { Refused } from "../rules/refusal.ts";
 import type { SharedState } from "../state/shared.ts";
 import { refuseUnavailable, type Session } from "./available.ts";
@@ -52,5 +52,5 @@ function nameOf({ rule, agent, session, credential }: McpOwner): string {
 
 // Hashed, so that an entry's size does not depend on what an origin sent.
 function digest(parts: readonly (string | undefined)[]): string {
-  return createHash("sha256").update(JSON.stringify(parts)).digest("base64url");
+  return hash("sha256", JSON.stringify(parts), "base64url");
 }

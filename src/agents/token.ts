@@ -8,7 +8,7 @@ export interface Claims {
   readonly expires: number;
 }
 
-export const TOKEN_PREFIX = "pst1.";
+const TOKEN_PREFIX = "pst1.";
 
 // Half of HMAC-SHA-256 (as in RFC 4868), because some clients cut a proxy password off at 255 characters.
 const SIGNATURE_BYTES = 16;

@@ -1,4 +1,4 @@
-import { STATUS_CODES } from "node:http";
+import { http } from "../http/builtin.ts";
 import type { Headers } from "../http/message.ts";
 import type { Capture, WithCapture } from "./capture.ts";
 import { contentOf } from "./captured-content.ts";
@@ -52,7 +52,7 @@ function entry(exchange: Exchange, leg: Leg, url: string, next: Leg | undefined,
     },
     response: {
       status,
-      statusText: STATUS_CODES[status] ?? "",
+      statusText: http.STATUS_CODES[status] ?? "",
       ...message,
       headers: namesAndValues(answered?.headers),
       content: { size, mimeType: "x-unknown", ...(answered?.body && contentOf(answered)) },

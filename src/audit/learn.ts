@@ -1,3 +1,4 @@
+import { withoutQuery } from "../http/message.ts";
 import { method as methodName, pathGlob } from "../rules/fields.ts";
 import { mayCover } from "../rules/match.ts";
 import { nearPath } from "../rules/path-index.ts";
@@ -98,7 +99,7 @@ function isGuarded({ policy }: Snapshot, target: Target): boolean {
 
 function pathOf({ path }: Target): string {
   // A copy, since a slice would keep the whole query in memory.
-  return structuredClone(path.split("?", 1)[0] ?? "");
+  return structuredClone(withoutQuery(path));
 }
 
 /** A rule would take a `*` in the path as a wildcard. */

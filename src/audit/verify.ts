@@ -32,7 +32,7 @@ interface ClaimedFile extends LogFile {
   readonly key: KeyObject | undefined;
 }
 
-export function fingerprint(key: KeyObject): string {
+function fingerprint(key: KeyObject): string {
   return `sha256:${hash("sha256", Buffer.from(encodeKey(key), "base64"), "hex")}`;
 }
 

@@ -6,8 +6,6 @@ const BAR_DELAY_MS = 300;
 const BAR_EVERY_MS = 100;
 const SCREENFUL = 200;
 
-export { formatSize } from "../audit/text.ts";
-
 export type Cell = string | number | null | undefined;
 
 export interface Column {

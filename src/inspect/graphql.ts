@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { DefinitionNode, FragmentDefinitionNode, OperationDefinitionNode } from "graphql";
 import { Kind } from "graphql/language/kinds.js";
 import { parse } from "graphql/language/parser.js";
@@ -60,7 +60,7 @@ function documentOf({ query, extensions }: JsonObject): string {
   // Some servers parse a string here as JSON again.
   if (extensions && typeof extensions !== "object") throw new Doubt("its extensions are not an object");
   const persisted = looseMember(extensions, "persistedQuery");
-  if (persisted && looseMember(persisted, "sha256Hash") !== createHash("sha256").update(query).digest("hex")) {
+  if (persisted && looseMember(persisted, "sha256Hash") !== hash("sha256", query)) {
     throw new Doubt("it names a persisted query other than the text that it has");
   }
   return query;

@@ -55,7 +55,7 @@ export function restore(recorded: unknown): Snapshot {
 }
 
 function seal(recorded: unknown): Pick<Snapshot, "hash" | "recorded"> {
-  return { hash: sha256(JSON.stringify(recorded)), recorded };
+  return { hash: hash("sha256", JSON.stringify(recorded)), recorded };
 }
 
 function record(decisive: Decisive): unknown {
@@ -87,7 +87,7 @@ function withIds<Entry extends DenyEntry>(
     const { origin = [], agents, methods, paths } = entry;
     let stem = prefix + (origin[0]?.text.replace("https://", "") ?? "any");
     if (origin.length > 1 || agents || methods || paths) {
-      stem += `#${sha256(JSON.stringify([origin.map(({ text }) => text), agents, methods, paths])).slice(0, 6)}`;
+      stem += `#${hash("sha256", JSON.stringify([origin.map(({ text }) => text), agents, methods, paths])).slice(0, 6)}`;
     }
     let id = stem;
     while (taken.has(id)) {
@@ -149,8 +149,4 @@ function compileRule(entry: Named<RuleEntry>, types: Decisive["credentials"]): R
 
 function agentSet(names: readonly string[] | undefined): ReadonlySet<string> | undefined {
   return names && !names.includes("*") ? new Set(names) : undefined;
-}
-
-function sha256(text: string): string {
-  return hash("sha256", text);
 }

@@ -1,7 +1,7 @@
 import { describeExchange, type Exchange, type Recorded } from "../../audit/exchange.ts";
 import { followExchanges, readExchanges } from "../../audit/reader.ts";
-import { safeJson } from "../../audit/text.ts";
-import { type Cell, type Column, formatSize, formatTime, inScreenfuls, print, table } from "../terminal.ts";
+import { formatSize, safeJson } from "../../audit/text.ts";
+import { type Cell, type Column, formatTime, inScreenfuls, print, table } from "../terminal.ts";
 import { filterOf, logPath, onProblem, type QueryOptions, query } from "./options.ts";
 
 const COLUMNS: readonly Column[] = [

@@ -1,7 +1,7 @@
 import { type Group, type Summary, summarize } from "../../audit/summary.ts";
-import { escapeControls } from "../../audit/text.ts";
+import { escapeControls, formatSize } from "../../audit/text.ts";
 import { UsageError } from "../errors.ts";
-import { type Cell, type Column, counted, formatSize, formatTime, print, table } from "../terminal.ts";
+import { type Cell, type Column, counted, formatTime, print, table } from "../terminal.ts";
 import { type QueryOptions, query } from "./options.ts";
 
 const TIME_FIELDS = new Set(["time", "first", "last"]);

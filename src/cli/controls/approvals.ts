@@ -1,8 +1,8 @@
 import { userInfo } from "node:os";
 import { type HeldRequest, listHeld, settle } from "../../agents/approvals.ts";
-import { safeJson } from "../../audit/text.ts";
+import { formatSize, safeJson } from "../../audit/text.ts";
 import type { LocationOptions } from "../locations.ts";
-import { formatSize, formatTime, plain, print, warn } from "../terminal.ts";
+import { formatTime, plain, print, warn } from "../terminal.ts";
 import { withState } from "./state.ts";
 
 export async function list(options: LocationOptions & { readonly json?: boolean }): Promise<number> {
