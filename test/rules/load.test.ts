@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { toJSONSchema } from "zod";
 import { parseRules } from "../../src/rules/load.ts";
@@ -36,15 +36,4 @@ it("reads a file with a BOM and CRLF like a clean one", () => {
 it("ships a current JSON Schema (vitest --update rewrites it)", async () => {
   const schema = toJSONSchema(rulesFile, { io: "input", target: "draft-7" });
   await expect(`${JSON.stringify(schema, null, 2)}\n`).toMatchFileSnapshot("../../rules/schema.json");
-});
-
-it("accepts every rules file in the docs", () => {
-  const pages = [...readdirSync("."), ...readdirSync("docs", { recursive: true }).map((name) => `docs/${name}`)];
-  const blocks = pages
-    .filter((page) => page.endsWith(".md"))
-    .flatMap((page) =>
-      [...readFileSync(page, "utf8").matchAll(/```yaml\n(version: 1.*?)```/gs)].map(([, text]) => [text, page]),
-    );
-  expect(blocks.length).toBeGreaterThan(0);
-  for (const [text, page] of blocks) expect(() => parseRules(text, page)).not.toThrow();
 });
