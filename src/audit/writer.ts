@@ -8,9 +8,7 @@ import type { Checkpoint } from "./format.ts";
 import { toJson } from "./json.ts";
 import { createTally } from "./tally.ts";
 
-export type { AuditSettings, Checkpoint };
-
-export const DEFAULT_SETTINGS: AuditSettings = { maxFileSize: 64 * 1024 * 1024, retention: undefined };
+const DEFAULT_SETTINGS: AuditSettings = { maxFileSize: 64 * 1024 * 1024, retention: undefined };
 const LAZY_MS = 20;
 /** Leaves the disk some of the second within which a record is synced. */
 const CHECKPOINT_MS = 800;

@@ -1,7 +1,7 @@
 import {
-  createHash,
   createPublicKey,
   generateKeyPairSync,
+  hash,
   type KeyObject,
   randomBytes,
   sign,
@@ -162,5 +162,5 @@ function keyInfoOf(publicKey: KeyObject): der.Der {
 }
 
 function keyIdOf(keyInfo: der.Der): Buffer {
-  return createHash("sha256").update(der.encode(keyInfo)).digest().subarray(0, 20);
+  return hash("sha256", der.encode(keyInfo), "buffer").subarray(0, 20);
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { publish } from "../state/files.ts";
@@ -11,7 +11,7 @@ export const CLIENT_FILES = {
   javaTrustStore: "truststore.p12",
   nodePreload: "node-fetch.cjs",
   /** It has to spell out the bundle's path, so there is one for each place at which `certs/` is seen. */
-  wgetrc: (certsAt: string): string => `wgetrc-${createHash("sha256").update(certsAt).digest("hex").slice(0, 8)}`,
+  wgetrc: (certsAt: string): string => `wgetrc-${hash("sha256", certsAt, "hex").slice(0, 8)}`,
 } as const;
 
 // Debian and Alpine, Red Hat, SUSE, then macOS and the BSDs. `SSL_CERT_FILE` is not asked: it may name our own bundle.

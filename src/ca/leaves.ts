@@ -1,3 +1,4 @@
+import { constants } from "node:crypto";
 import { createSecureContext, type SecureContext } from "node:tls";
 import { LRUCache } from "lru-cache";
 import { privatePem } from "../state/keys.ts";
@@ -23,6 +24,8 @@ const HANDSHAKE = {
   ecdhCurve: "X25519:P-256",
   // Left out, OpenSSL would search the public roots for a chain at each handshake. The client has the CA already.
   ca: [],
+  // Each would be a further handshake, out of the agent's turn.
+  secureOptions: constants.SSL_OP_NO_RENEGOTIATION,
 };
 
 /** Gives the function from a canonical host to the TLS context that impersonates it. The leaves' key is never stored. */

@@ -7,8 +7,6 @@ import { endOf, formatTerm, parseTerm, rootOf, type Term } from "./authority-fil
 import { type Authority, createAuthority, DAY, isOwn } from "./certificates.ts";
 import { publishClientFiles } from "./client-files.ts";
 
-export type { Authority };
-
 /** The CA that signs now, then those that are waiting to take over. */
 export type Succession = readonly [Term, ...Term[]];
 

@@ -121,7 +121,7 @@ export class Http1Transport extends EventEmitter {
     this.emit("readable");
     this.#untold = 0;
     // The parser stopped short, because the agent is slow. An unfinished interim head needs more, though.
-    this.#paused = this.#unread.length > 0 && !this.#atStatusLine;
+    this.#paused ||= this.#unread.length > 0 && !this.#atStatusLine;
     if (this.#paused) this.#socket.pause();
   };
 

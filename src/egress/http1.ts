@@ -12,14 +12,13 @@ import { Http1Transport } from "./http1-transport.ts";
 
 // The package's index also loads fetch, its caches and its mocks, and through them Node's own copy of undici.
 const Client: typeof UndiciClient = createRequire(import.meta.url)("undici/lib/dispatcher/client.js");
-type Client = UndiciClient;
 
 const CLOSED = new Set(["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"]);
 
 /** One HTTP/1.1 connection, which carries one request at a time. */
 export class Http1Connection {
   readonly link: Link;
-  readonly #client: Client;
+  readonly #client: UndiciClient;
   readonly transport: Http1Transport;
   readonly onIdle: (connection: Http1Connection) => void;
   #used = false;
@@ -123,7 +122,7 @@ class Http1Call implements Dispatcher.DispatchHandler {
     if (status < 200) return true;
     const headers = latin1(rawHeaders);
     this.#remaining = contentLength(headers);
-    this.#endsAtClose = this.#remaining === undefined && header(headers, "transfer-encoding") === undefined;
+    this.#endsAtClose = this.#remaining === undefined && !header(headers, "transfer-encoding");
     this.#channel = isBodiless(this.#request.method, status) ? undefined : new Channel(resume);
     if (this.#channel) this.#channel.feeder = this.#connection.link.socket;
     this.#resolve({ status, statusText, headers, body: this.#channel });

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import tls, { type SecureContext } from "node:tls";
 import { RulesError } from "../rules/errors.ts";
@@ -34,7 +34,7 @@ export function createNetwork(snapshot: Snapshot, listeners: () => readonly Endp
   const extraRoots = upstream.ca.flatMap(readCertificates);
   const settings = [extraRoots, dns.servers, proxy?.origin.text, proxy?.resolve, limits.responseHead];
   const contexts = new WeakMap<object, SecureContext>();
-  const identity = createHash("sha256").update(JSON.stringify(settings)).digest("base64url").slice(0, 16);
+  const identity = hash("sha256", JSON.stringify(settings), "base64url").slice(0, 16);
   // Loading the roots takes tens of milliseconds, and a resolver has sockets, so a reload keeps both if it can.
   if (before?.identity === identity) return { ...before, hosts: dns.hosts, proxy, limits };
   return {

@@ -99,13 +99,13 @@ export class Pool implements SessionSlot {
 
   async #connect(route: Route, http2: boolean | undefined, cancellation: Cancellation): Promise<Connection> {
     const opening = this.#open(route, http2);
-    const failed = (error: boolean): boolean => {
+    const settled = (failed: boolean): boolean => {
       if (this.#dialling === dialling) this.#dialling = undefined;
-      return error;
+      return failed;
     };
     const dialling = opening.then(
-      () => failed(false),
-      () => failed(true),
+      () => settled(false),
+      () => settled(true),
     );
     if (http2 !== false) this.#dialling ??= dialling;
     try {

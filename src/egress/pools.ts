@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { Origin } from "../rules/target.ts";
 import type { Route } from "./dial.ts";
@@ -18,7 +18,7 @@ export class Pools {
     const key = keyOf(owner, route);
     let pool = this.#pools.get(key);
     if (!pool) {
-      pool = new Pool(createHash("sha256").update(key).digest("hex").slice(0, 12));
+      pool = new Pool(hash("sha256", key, "hex").slice(0, 12));
       this.#pools.set(key, pool);
     }
     return pool;

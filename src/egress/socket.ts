@@ -93,6 +93,8 @@ export function secure(socket: Socket, { host, context, protocols, slot }: TlsSe
         slot.session = session;
       });
     }
+    // After a bad record Node would keep the connection, and all that came after the record, for ever.
+    tls.on("error", (error) => tls.destroy(error));
     tls.on("error", reject).once("close", () => reject(new Error("the connection closed")));
     tls.once("secureConnect", () => resolve(tls));
   });

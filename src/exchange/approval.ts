@@ -1,5 +1,6 @@
 import { type HeldRequest, holdForApproval, previewOf } from "../agents/approvals.ts";
 import { hasExpired } from "../agents/logins.ts";
+import { pairs } from "../http/message.ts";
 import { Refused } from "../rules/refusal.ts";
 import { urlOf } from "../rules/target.ts";
 import type { Grant } from "../rules/types.ts";
@@ -71,7 +72,7 @@ function describeMethod({ request, journal }: Passage): string {
 /** A header can choose the action, as `X-Amz-Target` does, or carry data out. The caller's credentials are left out. */
 function headerLines({ headers }: Hop): string[] {
   const sent = stripRequest(headers, undefined, false, []);
-  return sent.flatMap((name, i) => (i % 2 === 0 ? `${name}: ${sent[i + 1]}` : []));
+  return pairs(sent).map(([name, value]) => `${name}: ${value}`);
 }
 
 /** What is approved is what is sent, so all of it must be here first. */

@@ -46,7 +46,7 @@ export const HOP_BY_HOP: readonly string[] = [
 const NONE: readonly string[] = [];
 
 /** Where the next header called `name`, which is given in lower case, stands from `start` on; or -1. */
-export function indexOfHeader(headers: Headers, name: string, start = 0): number {
+function indexOfHeader(headers: Headers, name: string, start = 0): number {
   for (let i = start; i < headers.length; i += 2) {
     const candidate = headers[i] as string;
     if (candidate.length !== name.length || ((candidate.charCodeAt(0) ^ name.charCodeAt(0)) & ~0x20) !== 0) continue;
@@ -88,6 +88,10 @@ export function filterHeaders(headers: Headers, keep: (name: string, value: stri
     if (keep(name.toLowerCase(), value)) kept.push(name, value);
   }
   return kept;
+}
+
+export function pairs(headers: Headers): [string, string][] {
+  return headers.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, headers[i + 1] as string]] : []));
 }
 
 export function contentLength(headers: Headers): number | undefined {

@@ -82,6 +82,11 @@ export class Connection {
     return displaced;
   }
 
+  /** Whether anything else that is written now could be taken for the answer to an earlier request. */
+  get owesAnswers(): boolean {
+    return this.exchanges.size > 0 || this.pipelined > 0;
+  }
+
   /** It has had half of its time to log in. Closed with an answer now, it is not cut off as it asks again. */
   get dueToClose(): boolean {
     return !this.caller && performance.now() - this.#opened > this.gateway.setup.snapshot.limits.handshakeTimeout / 2;
@@ -95,6 +100,7 @@ export class Connection {
       const caller = logins.identify(authorization, this.client);
       this.caller = typeof caller === "string" ? undefined : caller;
       if (typeof caller === "string") throw loginRefused(caller);
+      // Here too, so that an expired token takes none of the agent's connections.
       if (hasExpired(caller)) throw loginRefused("The token has expired.");
       const holder = `agent ${caller.agent}`;
       if (holder !== this.#holder && this.#census.oldestIfFull(holder, snapshot.limits.agentConnections)) {

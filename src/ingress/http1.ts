@@ -3,7 +3,15 @@ import type { Problem } from "../exchange/problem.ts";
 import { AGENT_LEFT, type Reply } from "../exchange/request.ts";
 import { Cancellation } from "../http/cancellation.ts";
 import { bodyFrom } from "../http/channel.ts";
-import { type Body, contentLength, filterHeaders, type Headers, header, type Response } from "../http/message.ts";
+import {
+  type Body,
+  contentLength,
+  filterHeaders,
+  type Headers,
+  header,
+  pairs,
+  type Response,
+} from "../http/message.ts";
 import { pump } from "../http/pieces.ts";
 import type { Refusal } from "../rules/refusal.ts";
 import { accept, badRequest } from "./accept.ts";
@@ -98,8 +106,4 @@ function lengthLast(headers: Headers): string[] {
   if (header(headers, "content-disposition") === undefined) return headers as string[];
   const isLength = (name: string): boolean => name === "content-length";
   return [...filterHeaders(headers, (name) => !isLength(name)), ...filterHeaders(headers, isLength)];
-}
-
-function pairs(headers: Headers): [string, string][] {
-  return headers.flatMap((name, i): [string, string][] => (i % 2 === 0 ? [[name, headers[i + 1] as string]] : []));
 }

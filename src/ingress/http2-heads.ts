@@ -16,7 +16,7 @@ export function watchHeads(connection: Connection, session: ServerHttp2Session, 
     announced = begun;
     refuse(
       connection,
-      badRequest("An HTTP/2 request's head was malformed, or not finished within limits.handshakeTimeout."),
+      badRequest("An HTTP/2 request's head was malformed, skipped, or not finished within limits.handshakeTimeout."),
     );
   };
   const giveUp = (): void => {

@@ -63,6 +63,7 @@ export async function listen(
     },
     http2(connection, socket): void {
       if (!connection.socket.closed) connection.session = serveHttp2(connection, socket);
+      if (draining) connection.session?.close();
     },
   };
 
@@ -90,7 +91,7 @@ export async function listen(
     if (!socket.writable) return void socket.destroy();
     const problem = refuse(connection, refusal);
     // Written into the middle of a response, it would pass for part of it.
-    if (connection.exchanges.size > 0) socket.destroy();
+    if (connection.owesAnswers) socket.destroy();
     else closeWith(socket, problemBytes(problem, true));
   }
 
@@ -113,7 +114,7 @@ export async function listen(
       const connection = connectionOf(socket);
       if (stream !== socket || !socket.writable) return void socket.destroy();
       if (early.length > 0) socket.unshift(early);
-      if (connection.exchanges.size > 0) dismiss(socket, badRequest("CONNECT and Upgrade cannot be pipelined."));
+      if (connection.owesAnswers) dismiss(socket, badRequest("CONNECT and Upgrade cannot be pipelined."));
       else handle(connection, req, socket);
     };
   server.on(

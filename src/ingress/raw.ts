@@ -1,14 +1,14 @@
 import type { Socket } from "node:net";
 import type { Problem } from "../exchange/problem.ts";
 import { http } from "../http/builtin.ts";
-import type { Headers } from "../http/message.ts";
+import { type Headers, pairs } from "../http/message.ts";
 
 // Writing to a socket that Node's HTTP server has handed over.
 
 const LINGER_MS = 2000;
 
 export function headBytes(firstLine: string, headers: Headers): Buffer {
-  const lines = headers.map((text, i) => (i % 2 === 0 ? `${text}: ` : `${text}\r\n`));
+  const lines = pairs(headers).map(([name, value]) => `${name}: ${value}\r\n`);
   return Buffer.from(`${firstLine}\r\n${lines.join("")}\r\n`, "latin1");
 }
 

@@ -117,15 +117,19 @@ function intercept(
   const secureContext = servers.leafFor(origin.host);
   const tls = new TLSSocket(connection.socket, { isServer: true, secureContext, ALPNProtocols: ALPN });
   let shaking = true;
-  const failed = (cause: string | undefined): void => {
+  const failed = (cause: string): void => {
     if (shaking) abandon(connection, `The TLS handshake failed (${cause}). The client may not trust Postern's CA.`);
+    else if (!cause.startsWith("ERR_SSL")) connection.socket.destroy();
+    else if (!connection.socket.destroyed) abandon(connection, `The tunnel's TLS broke (${cause}).`);
     shaking = false;
   };
-  tls.on("error", ({ code }: NodeJS.ErrnoException) => failed(code));
+  // Without a `tls.Server`, which cannot take a leaf for each tunnel, only this event tells of a bad record. Node would
+  // keep the connection, and all that came after the record, for ever.
+  tls.on("error", () => {}).on("_tlsError", ({ code = "" }: NodeJS.ErrnoException) => failed(code));
   tls.on("end", () => {
-    failed("closed by the client");
+    if (shaking) failed("closed by the client");
     // With nothing more to send, a farewell in TLS would only be answered by a reset.
-    if (connection.exchanges.size === 0 && tls.writableLength === 0) tls.destroy();
+    if (!connection.owesAnswers && tls.writableLength === 0) tls.destroy();
   });
   tls.on("secure", () => {
     if (!shaking) return;

@@ -359,3 +359,29 @@ describe("connections", () => {
     expect(proxy.log.filter(({ level }) => level === "error")).toEqual([]);
   });
 });
+
+it.each([
+  ["a CONNECT", () => head(`CONNECT ${plain.authority}`, LOGIN)],
+  ["a malformed request", () => "BAD\r\n\r\n"],
+])("gives no pipelined request the answer to %s behind it", async (_, last) => {
+  const refused = head(`GET ${plain.url}/`, `Host: ${plain.authority}`);
+  const socket = await proxy.client().socket();
+  let heard = "";
+  socket
+    .on("data", (bytes) => {
+      heard += bytes;
+    })
+    .resume();
+  socket.write(refused + refused + last());
+  await until(() => socket.readableEnded || socket.destroyed);
+  expect(heard).not.toMatch(/HTTP\/1.1 (?!407)/);
+  expect(plain.requests).toEqual([]);
+});
+
+it("does not pass off as whole a body that was reset after an empty Transfer-Encoding", async () => {
+  plain.handle = ({ socket }) => socket.write("HTTP/1.1 200 OK\r\nTransfer-Encoding: \r\n\r\npart");
+  const response = await proxy.client().open(plain.url);
+  for (const socket of plain.sockets) socket.resetAndDestroy();
+  await expect(readAnswer(response)).rejects.toThrow();
+  expect(plain.requests).toHaveLength(1);
+});

@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
+import tls from "node:tls";
 import { expect, it } from "vitest";
-import { CLIENT_START, END_STREAM, headers, readFrames } from "../support/frames.ts";
+import { CLIENT_START, END_STREAM, GOAWAY, headers, RST_STREAM, readFrames } from "../support/frames.ts";
 import { readAnswer, requestHttp2, startOrigin, startProxy, until } from "../support/index.ts";
 
 const PIECE = Buffer.alloc(1 << 16, "line\n");
@@ -101,4 +102,45 @@ it("sends a large upload on a new connection when the pooled one closed before i
   const [res] = await once(req.end(Buffer.alloc(2e6)), "response");
   expect((await readAnswer(res)).status).toBe(200);
   expect(api.requests.map(({ bytes }) => bytes.length)).toEqual([0, 2e6]);
+});
+
+it("logs a malformed head in a session's first packet, and nothing for sessions that end in good order", async () => {
+  const api = await startOrigin();
+  const proxy = await startProxy({ rules: [api.rule()] });
+  for (const end of ["close", "destroy"]) {
+    const session = await proxy.client().http2(api.url);
+    await requestHttp2(session);
+    session[end]();
+  }
+  const fields = { ":method": "GET", ":scheme": "https", ":authority": api.authority, ":path": "/", connection: "x" };
+  const socket = await proxy.client().tunnel(api.url, { ALPNProtocols: ["h2"] });
+  const frames = readFrames(socket);
+  socket.write(Buffer.concat([CLIENT_START, headers(1, fields, END_STREAM)]));
+  await until(() => frames.some(({ type }) => type === RST_STREAM || type === GOAWAY));
+  socket.destroy();
+  await until(async () => (await proxy.exchanges("--code", "bad_request")).length > 0);
+  expect((await proxy.exchanges()).map(({ verdict }) => verdict)).toEqual(["allow", "allow", "deny"]);
+  expect(api.requests).toHaveLength(2);
+});
+
+it("sends GOAWAY to a session that starts while the proxy drains", async () => {
+  const api = await startOrigin((_req, res) => res.write("held\n"));
+  const proxy = await startProxy({ rules: [api.rule()] });
+  const held = await proxy.client().open(api.url);
+  const raw = await proxy.client().tunnel(api.url, { tls: false });
+  proxy.child.kill("SIGTERM");
+  await until(() =>
+    proxy
+      .client()
+      .socket()
+      .then(
+        (socket) => void socket.destroy(),
+        () => true,
+      ),
+  );
+  const socket = tls.connect({ socket: raw, servername: api.host, ca: proxy.ca, ALPNProtocols: ["h2"] });
+  const frames = readFrames(socket.on("error", () => {}));
+  await until(() => frames.some(({ type }) => type === GOAWAY));
+  held.destroy();
+  expect(api.requests).toHaveLength(1);
 });

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Body } from "../../../http/message.ts";
 import { bodyFromPieces } from "../../../http/pieces.ts";
 import { Refused } from "../../../rules/refusal.ts";
@@ -28,7 +28,7 @@ async function* resigned(reader: Reader, signer: Signer, seed: string, withTrail
     if (size > LARGEST_CHUNK) throw malformed("has a signed chunk over 1 MiB");
     const data = await reader.take(size);
     if (data.length < size || (size > 0 && (await reader.line()) !== "\r\n")) throw malformed("has a chunk cut short");
-    const dataHash = createHash("sha256").update(data).digest("hex");
+    const dataHash = hash("sha256", data, "hex");
     signature = signer.sign(`${ALGORITHM}-PAYLOAD`, `${signature}\n${EMPTY_HASH}\n${dataHash}`);
     yield Buffer.from(`${digits};chunk-signature=${signature}\r\n`);
     if (size > 0) yield* [data, Buffer.from("\r\n")];
