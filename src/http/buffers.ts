@@ -7,9 +7,9 @@ const COLLECT_EVERY = 4 * 1024 * 1024;
 const SMALLEST_COUNTED = 4096;
 
 /** How far a sender may run ahead of its reader, in a channel or in a socket's own buffer. */
-export const HIGH_WATER = 128 * 1024;
+export const HIGH_WATER = 256 * 1024;
 
-// TLS gives 16 KiB at a time. With room for several, they leave in one write.
+// For every stream of the process. TLS gives 16 KiB at a time. With room for several, they leave in one write.
 setDefaultHighWaterMark(false, HIGH_WATER);
 
 let uncollected = 0;

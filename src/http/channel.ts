@@ -1,10 +1,12 @@
 import type { Readable } from "node:stream";
 import { HIGH_WATER, noteGarbage } from "./buffers.ts";
 import { type Body, type Headers, NO_HEADERS } from "./message.ts";
-import { inTurn } from "./turns.ts";
+import { endOfTurn, inTurn } from "./turns.ts";
 
 /** Smaller pieces are joined. Copying larger ones costs more than passing them on singly. */
-const WORTH_ITS_OWN_READ = 8 * 1024;
+const WORTH_ITS_OWN_READ = 48 * 1024;
+/** A piece this large is as a rule one TLS record or frame of many that have come together. */
+const LIKELY_FOLLOWED = 8 * 1024;
 /** After so many bytes a stream waits for its turn among all the large ones. */
 const STRETCH = 512 * 1024;
 const LARGE_STREAMS = Symbol("large streams");
@@ -45,7 +47,8 @@ export class Channel implements Body {
     this.#queue.push(piece);
     this.#size += piece.length;
     this.#paused ||= this.#size >= HIGH_WATER;
-    this.#wake?.();
+    if (this.#paused || this.#size < LIKELY_FOLLOWED) this.#wake?.();
+    else if (this.#wake && this.#size - piece.length < LIKELY_FOLLOWED) endOfTurn().then(this.#wake);
     return !this.#paused;
   }
 

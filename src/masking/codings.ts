@@ -1,23 +1,28 @@
 import type { Transform } from "node:stream";
 import zlib from "node:zlib";
+import { noteGarbage } from "../http/buffers.ts";
 import { unreadable } from "./scan.ts";
 
 type Decompressor = Transform & zlib.Zlib;
 
-const OPTIONS = { chunkSize: 128 * 1024 };
+const SMALLEST_CHUNK = 16 * 1024;
+const LARGEST_CHUNK = 128 * 1024;
 /** RFC 9659 caps the window of `zstd` in HTTP at 8 MiB. */
 const ZSTD_WINDOW_LOG = 23;
 
-const CODINGS = new Map<string, (firstByte: number) => Decompressor>([
-  ["gzip", () => zlib.createGunzip(OPTIONS)],
-  ["x-gzip", () => zlib.createGunzip(OPTIONS)],
+const CODINGS = new Map<string, (options: { chunkSize: number }, firstByte: number) => Decompressor>([
+  ["gzip", (options) => zlib.createGunzip(options)],
+  ["x-gzip", (options) => zlib.createGunzip(options)],
   // Some servers leave out the zlib wrapper, whose first byte names method 8 (RFC 9110, 8.4.1.2).
-  ["deflate", (first) => ((first & 0x0f) === 8 ? zlib.createInflate(OPTIONS) : zlib.createInflateRaw(OPTIONS))],
-  ["br", () => zlib.createBrotliDecompress(OPTIONS)],
+  [
+    "deflate",
+    (options, first) => ((first & 0x0f) === 8 ? zlib.createInflate(options) : zlib.createInflateRaw(options)),
+  ],
+  ["br", (options) => zlib.createBrotliDecompress(options)],
 ]);
 if ("createZstdDecompress" in zlib) {
   const params = { [zlib.constants.ZSTD_d_windowLogMax]: ZSTD_WINDOW_LOG };
-  CODINGS.set("zstd", () => zlib.createZstdDecompress({ ...OPTIONS, params }));
+  CODINGS.set("zstd", (options) => zlib.createZstdDecompress({ ...options, params }));
 }
 
 export function canDecode(coding: string): boolean {
@@ -55,7 +60,7 @@ export class Decoder {
         if (start < 0) return;
         rest = rest.subarray(start);
       }
-      const stream = this.#stream ?? this.#open(rest[0] as number);
+      const stream = this.#stream ?? this.#open(rest);
       const before = stream.bytesWritten;
       yield* this.#outputOf(stream, rest);
       const used = stream.bytesWritten - before;
@@ -84,11 +89,16 @@ export class Decoder {
     return unreadable(`its ${this.#coding} data is damaged`);
   }
 
-  #open(firstByte: number): Decompressor {
+  #open(start: Buffer): Decompressor {
     const create = CODINGS.get(this.#coding);
     if (!create) throw unreadable("it uses an encoding that Postern cannot read");
     const wake = (): void => this.#wake();
-    this.#stream = create(firstByte).on("readable", wake).on("error", wake);
+    // Large chunks suit a long body. For each of many small answers, they would bring on full collections.
+    const chunkSize = Math.min(LARGEST_CHUNK, Math.max(SMALLEST_CHUNK, 8 * start.length));
+    noteGarbage(chunkSize);
+    this.#stream = create({ chunkSize }, start[0] as number)
+      .on("readable", wake)
+      .on("error", wake);
     return this.#stream;
   }
 
@@ -101,8 +111,10 @@ export class Decoder {
     for (;;) {
       if (stream.errored) throw this.#damaged();
       const output: Buffer | null = stream.read();
-      if (output) yield output;
-      else if (written) return;
+      if (output) {
+        noteGarbage(output.length);
+        yield output;
+      } else if (written) return;
       else {
         await new Promise<void>((wake) => {
           this.#wake = wake;
