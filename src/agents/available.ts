@@ -18,3 +18,12 @@ export function refuseUnavailable(error: unknown): never {
   if (!(error instanceof StateUnavailable)) throw error;
   throw new Refused("state_unavailable", "Postern cannot check this request now. Try again later.", error.message);
 }
+
+export async function isAvailable(state: SharedState): Promise<boolean> {
+  try {
+    await state.current();
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,9 +1,9 @@
 import { access, constants } from "node:fs/promises";
 import { formatEndpoint } from "../rules/endpoint.ts";
 import { gapsInDeny } from "../rules/gaps.ts";
-import { limits } from "../rules/limits.ts";
+import { formatLimit, limits } from "../rules/limits.ts";
 import { loadRules } from "../rules/load.ts";
-import { formatDuration } from "../rules/quantities.ts";
+import { formatDuration, formatSize } from "../rules/quantities.ts";
 import { formatRange } from "../rules/ranges.ts";
 import { shadowedRules } from "../rules/shadows.ts";
 import type { Limits, Rule, Scope, SecretSource, Snapshot } from "../rules/types.ts";
@@ -25,7 +25,7 @@ export async function check(options: LocationOptions): Promise<number> {
     admin: admin ? [formatEndpoint(admin)] : [],
     cluster: cluster ? [`from ${describeSource(cluster.url)}`] : [],
     audit: [
-      `files of ${audit.maxFileSize} bytes, kept for ${audit.retention ? formatDuration(audit.retention) : "ever"}`,
+      `files of ${formatSize(audit.maxFileSize)}, kept for ${audit.retention ? formatDuration(audit.retention) : "ever"}`,
     ],
     approvals: [`wait ${formatDuration(approvals.timeout)}${approvals.webhook ? ", announced by webhook" : ""}`],
     agents: [...agents].map(([name, { token, from }]) =>
@@ -42,7 +42,7 @@ export async function check(options: LocationOptions): Promise<number> {
     proxy: upstream.proxy ? [`${upstream.proxy.origin.text} (resolve: ${upstream.proxy.resolve})`] : [],
     limits: Object.entries(snapshot.limits).map(([key, value]) => {
       const source = value === usual[key as keyof Limits] ? "default" : "rules file";
-      return `${key} ${key.endsWith("Timeout") ? `${value / 1000}s` : value} (${source})`;
+      return `${key} ${formatLimit(key as keyof Limits, value)} (${source})`;
     }),
   };
   for (const [title, lines] of Object.entries(sections)) {

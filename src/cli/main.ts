@@ -36,6 +36,7 @@ subcommand(program, "serve", { summary: "run the proxy", example: "postern serve
   .option("--listen <host:port>", "where to listen (default: `listen` in the rules)")
   .option("--workers <n>", "how many processes serve agents, or auto for one on each core", "1")
   .option("--playback <log>", "answer from what a log captured, with no network and no secrets")
+  .option("--key <file>", "with --playback, the public key of the log's signer; may be repeated", collect)
   .action(async (options) => {
     process.exitCode = await (await import("./serve.ts")).serve(options);
   });

@@ -2,14 +2,13 @@ import { readExchanges } from "../audit/reader.ts";
 import { findLog } from "../audit/source.ts";
 import { loadPlayback, type Playback } from "../exchange/playback.ts";
 import { logPath, onProblem } from "./audit/options.ts";
-import { caveats, verifyChosen } from "./audit/verify.ts";
+import { caveats, type TrustOptions, verifyChosen } from "./audit/verify.ts";
 import { UsageError } from "./errors.ts";
-import type { LocationOptions } from "./locations.ts";
 import { warn } from "./terminal.ts";
 
 /** Verifies a log, and loads what it captured. */
-export async function openPlayback(path: string, locations: LocationOptions): Promise<Playback> {
-  const options = { ...locations, log: path };
+export async function openPlayback(path: string, given: TrustOptions): Promise<Playback> {
+  const options = { ...given, log: path };
   const log = findLog(logPath(options));
   const verification = await verifyChosen(log, options);
   for (const caveat of caveats(verification)) warn(caveat);

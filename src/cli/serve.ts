@@ -18,6 +18,7 @@ export interface ServeOptions extends LocationOptions {
   readonly listen?: string;
   readonly workers?: string;
   readonly playback?: string;
+  readonly key?: string[];
 }
 
 type Wiring = Omit<ProxyOptions, "snapshot">;

@@ -30,6 +30,7 @@ export interface Sighting {
 
 type Recorder = Pick<Gateway, "log" | "redactor" | "observe">;
 
+const WITHHELD = "The origin has answered, but Postern could not go on. Sending this again would repeat its effect.";
 const PROCESS_ID = randomBytes(6).toString("hex");
 let exchangesSeen = 0;
 
@@ -133,7 +134,9 @@ export class Journal implements Redaction {
   refuse(refusal: Refusal): Problem {
     this.status = REFUSALS[refusal.code][0];
     this.end("refused", refusal);
-    const detail = this.redact(refusal.detail);
+    // The usual advice with a 503 is to try again.
+    const withheld = this.status === 503 && this.#calls.some((call) => call.status !== undefined);
+    const detail = withheld ? WITHHELD : this.redact(refusal.detail);
     const problem = problemOf(
       { code: refusal.code, detail },
       this.id,

@@ -1,5 +1,5 @@
 import { parsed } from "./fields.ts";
-import { parseDuration, parseSize } from "./quantities.ts";
+import { formatDuration, formatSize, parseDuration, parseSize } from "./quantities.ts";
 import type { Limits } from "./types.ts";
 import * as z from "./zod.ts";
 
@@ -37,3 +37,10 @@ export const limits = z.strictObject({
   jarCookies: count.prefault(3000),
   cookieSize: size.prefault("4KiB"),
 }) satisfies z.ZodType<Limits>;
+
+/** A limit as a rules file would write it. */
+export function formatLimit(key: keyof Limits, value: number): string {
+  const schema: unknown = limits.shape[key].unwrap();
+  if (schema === size) return formatSize(value);
+  return schema === duration ? formatDuration(value) : String(value);
+}

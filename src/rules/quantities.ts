@@ -37,6 +37,11 @@ export function parseSize(text: string): number | undefined {
   return whole(amount(text.toLowerCase(), BYTES));
 }
 
+export function formatSize(bytes: number): string {
+  const unit = ["GiB", "MiB", "KiB"].find((it) => bytes % (BYTES.get(it.toLowerCase()) as number) === 0) ?? "B";
+  return bytes / (BYTES.get(unit.toLowerCase()) as number) + unit;
+}
+
 function amount(text: string, scale: ReadonlyMap<string, number>): number {
   const [, digits, unit = ""] = AMOUNT.exec(text.trim()) ?? [];
   return Number(digits) * (scale.get(unit) ?? Number.NaN);

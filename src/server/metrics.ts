@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { isAvailable } from "../agents/available.ts";
 import type { Gateway } from "../exchange/gateway.ts";
 import type { Metrics } from "./service.ts";
 
@@ -15,13 +16,13 @@ export function createMeter(gateway: Gateway, worker: number | undefined): Meter
   collectDefaultMetrics({ register: registry });
   const counter = (name: string, help: string, ...labelNames: string[]): Counter =>
     new Counter({ name: `postern_${name}_total`, help, labelNames, registers });
-  const gauge = (name: string, help: string, read: () => number): Gauge =>
+  const gauge = (name: string, help: string, read: () => number | Promise<number>): Gauge =>
     new Gauge({
       name: `postern_${name}`,
       help,
       registers,
-      collect(): void {
-        this.set(read());
+      async collect(): Promise<void> {
+        this.set(await read());
       },
     });
 
@@ -33,6 +34,7 @@ export function createMeter(gateway: Gateway, worker: number | undefined): Meter
   const duration = new Histogram({ name: "postern_exchange_duration_seconds", help, buckets, registers });
   gauge("open_exchanges", "Exchanges under way.", () => gateway.open.size);
   gauge("audit_writable", "Whether the audit log can be written.", () => Number(gateway.log.writable()));
+  gauge("state_available", "Whether the shared state can be reached.", () => isAvailable(gateway.state).then(Number));
 
   return {
     observe(caller, { outcome, code = "", echo, bytesUp, bytesDown, durationMs }): void {

@@ -18,9 +18,9 @@ import { StateError } from "../state/errors.ts";
 import { openStateFolder } from "../state/folder.ts";
 import { loadAuditKey, loadFingerprintKey, loadTokenKey } from "../state/keys.ts";
 import { announcedListeners } from "../state/listeners.ts";
-import { openSharedState } from "../state/open.ts";
 import { tuneHeap } from "./heap.ts";
 import { loadAhead } from "./load-ahead.ts";
+import { openWatchedState } from "./outages.ts";
 import type { Service } from "./service.ts";
 
 const DRAIN_MS = 25_000;
@@ -45,10 +45,6 @@ export interface ProxyOptions {
 /** Wires the parts into one proxy in this process. */
 export async function startProxy(options: ProxyOptions): Promise<Service> {
   const { snapshot, read, logger, playback } = options;
-  const report =
-    (what: string) =>
-    (error: Error): void =>
-      logger.error({ error: error.message }, what);
   tuneHeap();
   const folder = openStateFolder(options.stateFolder);
   const leafFor = followAuthority(folder, logger);
@@ -57,7 +53,7 @@ export async function startProxy(options: ProxyOptions): Promise<Service> {
   const url =
     cluster &&
     (await read(cluster.url).catch(({ message }) => Promise.reject(new StateError(`cluster.url: ${message}`))));
-  const state = await openSharedState({ folder, url, onError: report("the shared state is unavailable") });
+  const state = await openWatchedState(folder, url, logger);
   const listeners = options.admin ? [options.admin] : [];
   const installation: Installation = {
     tokenKey: options.tokenKey ?? loadTokenKey(folder),
@@ -79,7 +75,7 @@ export async function startProxy(options: ProxyOptions): Promise<Service> {
       refusalsPerSecond: () => inForce.limits.refusalsPerSecond,
       settings: () => inForce.audit,
       onCheckpoint: ({ time: _, ...checkpoint }) => logger.info(checkpoint, "audit checkpoint"),
-      onError: report("the audit log cannot be written"),
+      onError: ({ message }) => logger.error({ error: message }, "the audit log cannot be written"),
     }),
     state,
     redactor: new Redactor(fingerprintKey),

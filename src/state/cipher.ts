@@ -35,7 +35,9 @@ export function createCipher(fingerprintKey: Buffer): Cipher {
         decipher.final();
         return JSON.parse(text.toString());
       } catch {
-        throw new StateUnavailable("a record is damaged, or was written under another keys/fingerprint.key");
+        throw new StateUnavailable(
+          "a record is damaged, or was written under another keys/fingerprint.key. Give --state the folder with the proxy's keys",
+        );
       }
     },
   };

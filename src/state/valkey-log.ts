@@ -37,11 +37,11 @@ export class ValkeyLog implements Log {
   #running: Promise<unknown> = Promise.resolve();
   #queued: Promise<void> | undefined;
 
-  constructor(copyPath: string, mirror: Mirror, onError: (error: Error) => void) {
+  constructor(copyPath: string, mirror: Mirror, onError: (error: Error) => void, mayBegin: boolean) {
     this.#mirror = mirror;
     this.#copyPath = copyPath;
     this.#onError = onError;
-    this.#emptySnapshot = mirror.snapshot([]);
+    this.#emptySnapshot = mayBegin ? mirror.snapshot([]) : "";
     this.#position = loadCopy(copyPath, mirror) ?? { epoch: "", sequence: 0, last: "" };
     this.#saved = this.#copyVersion();
   }

@@ -19,6 +19,7 @@ export interface SyncRequest extends Position {
   readonly mirror: string;
   /** Used only if an epoch must begin. */
   readonly nextEpoch: string;
+  /** What an empty server starts from. With "", it is left empty. */
   readonly emptySnapshot: string;
   /** `follow` asks for what comes after the position, `load` for everything; `leave` gives up the lease. */
   readonly intent: "follow" | "load" | "leave";
@@ -54,6 +55,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local function beginEpoch() set('epoch', ask.nextEpoch, 'opens', now + ${LEASE_MS}, 'mirrors', '{}') end
 
 if not get('epoch') then
+  if ask.emptySnapshot == '' then return redis.error_reply('no proxy has used it yet') end
   set('base', 0, 'head', 0, 'baseId', '', 'size', 0, 'snapshot', ask.emptySnapshot)
   beginEpoch()
 end

@@ -1,3 +1,4 @@
+import { generateKeyPairSync } from "node:crypto";
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
@@ -91,5 +92,8 @@ describe("playback", () => {
     const file = join(edited, readdirSync(edited)[0]);
     writeFileSync(file, readFileSync(file, "utf8").replace(btoa("count 1"), btoa("count 9")));
     await expect(startProxy({ rules, args: ["--playback", edited] })).rejects.toThrow("failed verification");
+    const stranger = generateKeyPairSync("ed25519").publicKey.export({ type: "spki", format: "pem" });
+    const args = ["--playback", log, "--key", join(tempFolder({ "other.pub": stranger }), "other.pub")];
+    await expect(startProxy({ rules, args })).rejects.toThrow("failed verification");
   });
 });

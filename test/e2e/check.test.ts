@@ -12,6 +12,7 @@ rules: ["*.a.test", { id: late, origin: b.a.test, paths: /x }]`;
   const folder = tempFolder({ "r.yaml": text });
   const { status, stdout } = await postern(["check", "--rules", join(folder, "r.yaml"), "--state", folder]);
   expect(stdout).toMatch(/rule late is shadowed.*credential a is missing.*credential b is missing/s);
+  expect(stdout).toMatch(/files of 64MiB.*responseTimeout 15m .*agentMemory 64MiB .*agentConnections 4096 /s);
   expect(status).toBe(0);
 });
 

@@ -51,6 +51,15 @@ it("shuts out a revoked agent's fixed token until that is lifted", async () => {
   expect([await codeFor(FIXED, "/ci"), api.lines()]).toEqual([undefined, ["GET /ci"]]);
 });
 
+it("revokes while the rules file is invalid", async () => {
+  const broken = await startProxy({ rules: [api.rule()] });
+  const client = broken.client({ session: "stolen" });
+  broken.write({ "rules.yaml": "version: 1\nbogus: 1\n" });
+  const { status, stderr } = await broken.cli("revoke", "--session", "stolen");
+  expect([status, stderr]).toEqual([2, expect.stringMatching(/holds only for the proxies on .*bogus/s)]);
+  expect([(await client.request(api.url)).code, api.requests]).toEqual(["proxy_auth_required", []]);
+});
+
 it("ends a revoked session's streams, WebSocket and tunnel and no other's, and remembers through a crash", async () => {
   const feeds = [];
   api.handle = (req, res) => (req.url === "/feed" ? feeds.push(res) && res.write("first") : res.end("ok"));

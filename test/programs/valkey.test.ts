@@ -7,6 +7,7 @@ import { ensureCurrent } from "../../src/agents/available.ts";
 import { isRevoked } from "../../src/agents/revocations.ts";
 import { placeFor, read } from "../state/place.ts";
 import { sharedStateSuite } from "../state/shared-suite.ts";
+import { startOrigin, startProxy } from "../support/index.ts";
 import { postern, run, tempFolder, until } from "../support/scratch.ts";
 import { startValkey } from "../support/valkey.ts";
 
@@ -118,4 +119,37 @@ it("revokes through the rules' cluster over verified TLS, and fails rather than 
   expect((await revoke("b", {})).stderr).toMatch(/belongs to a cluster/);
   await state.current();
   expect(["a", "b"].map((session) => isRevoked(state, { agent: "x", session, issued: 1 }))).toEqual([true, false]);
+});
+
+it("leaves an empty server empty when a command comes before any proxy", async () => {
+  const { server, folder, atRest } = await start();
+  const rules = join(tempFolder({ "r.yaml": "version: 1\ncluster: { url: { env: URL } }\nrules: []\n" }), "r.yaml");
+  const args = ["approvals", "list", "--rules", rules, "--state", folder.path];
+  const result = await postern(args, { env: { URL: server.url } });
+  expect(result).toMatchObject({ status: 2, stderr: expect.stringMatching(/no proxy has used it yet/) });
+  expect((await atRest()).trim()).toBe("");
+});
+
+it("says that the origin has acted when an outage withholds its answer, and shows the outage and its end", async () => {
+  const server = await startValkey();
+  const api = await startOrigin(async (_req, res) => {
+    await server.kill();
+    res.writeHead(200, { "set-cookie": "paid=1" }).end();
+  });
+  const rules = {
+    admin: "127.0.0.1:0",
+    cluster: { url: { env: "URL" } },
+    credentials: { key: { type: "bearer", secret: { env: "KEY" } } },
+    rules: [api.rule({ credential: "key" })],
+  };
+  const proxy = await startProxy({ rules, env: { URL: server.url, KEY: "the-key-of-this-test" } });
+  const { url } = await until(() => proxy.log.find(({ msg }) => msg === "admin listening"));
+  const gauge = async () => /^postern_state_available (\d)/m.exec(await (await fetch(`${url}/metrics`)).text())[1];
+
+  const { code, text } = await proxy.request(api.url, { method: "POST", body: "pay" });
+  expect([code, api.requests.length, await gauge()]).toEqual(["state_unavailable", 1, "0"]);
+  expect(text).toMatch(/would repeat its effect/);
+  await server.start();
+  await until(() => proxy.log.some(({ msg }) => msg === "the shared state is available again"));
+  expect(await gauge()).toBe("1");
 });
