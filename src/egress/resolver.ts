@@ -51,7 +51,8 @@ function askSystem(host: string, asker: string): Promise<string[]> {
 }
 
 function askServers(servers: readonly string[]): Resolve {
-  const resolver = new Resolver({ timeout: 2000, tries: 2 });
+  // After quick answers c-ares shortens any timeout to about this, so the patience, some 6 s, must come from the tries.
+  const resolver = new Resolver({ timeout: 250, tries: 5 });
   resolver.setServers(servers);
   return async (host) => {
     const families = await Promise.allSettled([resolver.resolve4(host), resolver.resolve6(host)]);
