@@ -1,6 +1,13 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants, sensitiveHeaders } from "node:http2";
 import type { Cancellation } from "../http/cancellation.ts";
-import { SESSION_WINDOW, STREAM_WINDOW, streamBody, submitHeaders, withoutPseudoHeaders } from "../http/h2.ts";
+import {
+  forgetWhenClosed,
+  SESSION_WINDOW,
+  STREAM_WINDOW,
+  streamBody,
+  submitHeaders,
+  withoutPseudoHeaders,
+} from "../http/h2.ts";
 import { transportOver } from "../http/h2-transport.ts";
 import { type Body, type Headers, isBodiless, type Response } from "../http/message.ts";
 import { pump, type Sink } from "../http/pieces.ts";
@@ -137,6 +144,7 @@ export class Http2Connection {
       }),
       (fields) => this.#session.request(fields, { endStream: !body }),
     );
+    forgetWhenClosed(stream);
     this.#open++;
     this.#requests++;
     return stream;

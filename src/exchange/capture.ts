@@ -1,5 +1,6 @@
 import type { Capture, CapturedBody } from "../audit/capture.ts";
 import { type Body, filterHeaders, type Headers, NO_HEADERS, type Response } from "../http/message.ts";
+import { DerivedBody } from "../http/pieces.ts";
 import { Masker } from "../masking/masker.ts";
 import type { Limits } from "../rules/types.ts";
 import type { Needles } from "../secrets/needles.ts";
@@ -37,19 +38,12 @@ export class Capturer {
     if (!body) return response;
     const tap = this.#tap();
     this.#down = tap;
-    const tapped: Body = {
-      get finished(): boolean {
-        return body.finished;
-      },
-      get trailers(): Headers {
-        return body.trailers;
-      },
-      async read(): Promise<Buffer | undefined> {
-        const piece = await body.read();
-        if (piece) tap.add(piece);
-        return piece;
-      },
+    const read = async (): Promise<Buffer | undefined> => {
+      const piece = await body.read();
+      if (piece) tap.add(piece);
+      return piece;
     };
+    const tapped = new DerivedBody(read, () => body.finished, body);
     return { ...response, body: tapped };
   }
 

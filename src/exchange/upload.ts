@@ -1,7 +1,8 @@
-import { createHash } from "node:crypto";
-import { type Body, NO_HEADERS } from "../http/message.ts";
+import type { Body } from "../http/message.ts";
+import { DerivedBody } from "../http/pieces.ts";
 import type { Limits } from "../rules/types.ts";
 import type { Budget } from "./budget.ts";
+import { Digest } from "./digest.ts";
 
 /** A request's body on its way through: counted, hashed, and kept while it is small enough to be sent again. */
 export class Upload {
@@ -12,7 +13,7 @@ export class Upload {
   readonly #agent: string;
   readonly #limits: Limits;
   readonly #budget: Budget;
-  readonly #hash = createHash("sha256");
+  readonly #digest = new Digest();
   /** Every piece so far, until one has to be dropped. After that, only those that are yet to be sent. */
   #pieces: Buffer[] = [];
   #keptBytes = 0;
@@ -43,24 +44,18 @@ export class Upload {
 
   /** Reads from the first byte. An earlier reader is given nothing more. Trailers, which may hold a key, are left. */
   open(): Body {
-    const upload = this;
     let next = 0;
-    const reader: Body = {
-      trailers: NO_HEADERS,
-      get finished(): boolean {
-        return next === upload.#pieces.length && upload.#source.finished && !upload.#fetching;
-      },
-      async read(): Promise<Buffer | undefined> {
-        // Only now is the last piece known to be on its way. Until then it can still go by another connection.
-        if (upload.#reader === reader && !upload.#keeping && next > 0 && next === upload.#pieces.length) {
-          upload.release();
-          next = 0;
-        }
-        const more = next < upload.#pieces.length || (await upload.#fetch());
-        if (upload.#reader !== reader) throw new Error("the body is being sent elsewhere");
-        return more ? upload.#pieces[next++] : undefined;
-      },
+    const read = async (): Promise<Buffer | undefined> => {
+      // Only now is the last piece known to be on its way. Until then it can still go by another connection.
+      if (this.#reader === reader && !this.#keeping && next > 0 && next === this.#pieces.length) {
+        this.release();
+        next = 0;
+      }
+      const more = next < this.#pieces.length || (await this.#fetch());
+      if (this.#reader !== reader) throw new Error("the body is being sent elsewhere");
+      return more ? this.#pieces[next++] : undefined;
     };
+    const reader = new DerivedBody(read, () => next === this.#pieces.length && this.complete && !this.#fetching);
     this.#reader = reader;
     return reader;
   }
@@ -88,7 +83,7 @@ export class Upload {
   }
 
   sha256(): string {
-    return this.#hash.copy().digest("hex");
+    return this.#digest.hex();
   }
 
   release(): void {
@@ -106,7 +101,7 @@ export class Upload {
       this.#fetching = undefined;
       if (!piece) return false;
       this.size += piece.length;
-      this.#hash.update(piece);
+      this.#digest.add(piece);
       this.#copy?.(piece);
       this.#pieces.push(piece);
       this.#keeping &&= this.size <= this.#mostKept && this.#budget.take(this.#agent, piece.length, this.#limits);

@@ -81,6 +81,20 @@ export function streamBody(
     trailers = raw;
   });
   stream.on("end", settle);
-  stream.on("close", settle);
+  stream.on("close", () => {
+    settle();
+    stream.push = push;
+  });
   return channel;
 }
+
+/** A closed stream lasts until a full collection, and would keep its whole exchange with it through its listeners. */
+export function forgetWhenClosed(stream: Http2Stream): void {
+  stream.on("error", ignore).on("close", forget);
+}
+
+function forget(this: Http2Stream): void {
+  this.removeAllListeners().on("error", ignore);
+}
+
+function ignore(): void {}

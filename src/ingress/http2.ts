@@ -9,7 +9,7 @@ import type { Socket } from "node:net";
 import type { Problem } from "../exchange/problem.ts";
 import { AGENT_LEFT, type Reply } from "../exchange/request.ts";
 import { Cancellation } from "../http/cancellation.ts";
-import { SESSION_WINDOW, STREAM_WINDOW, streamBody, submitHeaders } from "../http/h2.ts";
+import { forgetWhenClosed, SESSION_WINDOW, STREAM_WINDOW, streamBody, submitHeaders } from "../http/h2.ts";
 import { transportOver } from "../http/h2-transport.ts";
 import { filterHeaders, type Headers, headerValues, NO_HEADERS, type Response } from "../http/message.ts";
 import { pump } from "../http/pieces.ts";
@@ -46,10 +46,7 @@ export function serveHttp2(connection: Connection, socket: Socket): ServerHttp2S
     const reply = new Http2Reply(stream);
     const left = (): void => reply.cancellation.cancel(AGENT_LEFT);
     // After a reset with NO_ERROR, `close` waits until the upload has been read.
-    stream
-      .on("error", () => {})
-      .on("aborted", left)
-      .on("close", left);
+    forgetWhenClosed(stream.on("aborted", left).on("close", left));
     const invite = (): void => {
       if (fields.expect?.toLowerCase() === "100-continue" && reply.writable)
         stream.additionalHeaders({ ":status": 100 });
