@@ -6,7 +6,8 @@ import type { AddressPolicy, UpstreamProxy } from "../rules/types.ts";
 import { errorCode } from "./call.ts";
 import { addressDenied, type CheckedAddress, checkAddresses } from "./checked.ts";
 import type { Certificate, Network } from "./network.ts";
-import { race, type SessionSlot, secure } from "./socket.ts";
+import { race } from "./socket.ts";
+import { handshake, type SessionSlot, secure, type TlsSettings } from "./tls.ts";
 import { type ProxyLogin, proxyFailed, tunnelThrough } from "./upstream-proxy.ts";
 
 const NO_DESCRIPTOR = new Set(["EMFILE", "ENFILE"]);
@@ -40,18 +41,13 @@ export async function dial(route: Route, protocols: string[] | undefined, slot: 
     stop.cancel(new Refused("upstream_timeout", `${origin.authority} did not accept a connection in time.`));
   const timer = setTimeout(timeout, network.limits.connectTimeout);
   try {
-    const link = await stop.race(route.proxy ? dialByProxy(route, route.proxy, stop) : dialDirectly(route, stop));
-    if (origin.scheme === "http" || !protocols) return link;
-    const handshake = secure(link.socket, {
-      host: origin.host,
-      context: network.trust(route.certificate),
-      protocols,
-      slot,
-    });
-    return {
-      ...link,
-      socket: await stop.race(handshake.catch((error: Error) => Promise.reject(tlsFailed(origin, error)))),
-    };
+    const secured = origin.scheme === "https" && protocols;
+    const tls = secured ? { host: origin.host, context: network.trust(route.certificate), protocols, slot } : undefined;
+    let link = await stop.race(route.proxy ? dialByProxy(route, route.proxy, stop) : dialDirectly(route, tls, stop));
+    if (!tls) return link;
+    if (route.proxy) link = { ...link, socket: secure(link.socket, tls) };
+    await stop.race(handshake(link.socket).catch((error: Error) => Promise.reject(tlsFailed(origin, error))));
+    return link;
   } catch (error) {
     stop.cancel(error as Error);
     throw error;
@@ -60,10 +56,10 @@ export async function dial(route: Route, protocols: string[] | undefined, slot: 
   }
 }
 
-async function dialDirectly(route: Route, stop: Cancellation): Promise<Link> {
+async function dialDirectly(route: Route, tls: TlsSettings | undefined, stop: Cancellation): Promise<Link> {
   const { origin, addresses } = route;
   const checked = await resolveAndCheck(route, origin, addresses);
-  return race(checked, origin.port, stop).catch((error: unknown) => {
+  return race(checked, origin.port, tls, stop).catch((error: unknown) => {
     if (NO_DESCRIPTOR.has(errorCode(error))) throw outOfDescriptors();
     const detail = `${origin.authority} did not accept the connection. It may be down.`;
     throw new Refused("upstream_unreachable", detail, `${checked.join(", ")}: ${errorCode(error)}`);
@@ -92,9 +88,11 @@ async function dialByProxy(route: Route, proxy: UpstreamProxy, stop: Cancellatio
 
 async function connectToProxy(route: Route, proxy: Origin, stop: Cancellation): Promise<Socket> {
   try {
-    const { socket } = await race(await resolveAndCheck(route, proxy, undefined), proxy.port, stop);
-    if (proxy.scheme === "http") return socket;
-    return await secure(socket, { host: proxy.host, context: route.network.trust(), protocols: ["http/1.1"] });
+    const { scheme, host, port } = proxy;
+    const tls = scheme === "https" ? { host, context: route.network.trust(), protocols: ["http/1.1"] } : undefined;
+    const { socket } = await race(await resolveAndCheck(route, proxy, undefined), port, tls, stop);
+    if (tls) await handshake(socket);
+    return socket;
   } catch (error) {
     throw proxyFailed(error instanceof Refused ? error.message : errorCode(error));
   }

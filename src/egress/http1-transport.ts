@@ -1,7 +1,9 @@
 import { EventEmitter } from "node:events";
 import type { Socket } from "node:net";
 import { HIGH_WATER } from "../http/buffers.ts";
+import { takeJoined } from "../http/join.ts";
 import { endOfTurn } from "../http/turns.ts";
+import { readDirectly } from "./intake.ts";
 
 const INTERIM = /^HTTP\/1\.[01] 1/;
 const STATUS_END = "HTTP/1.1 100".length;
@@ -33,7 +35,7 @@ export class Http1Transport extends EventEmitter {
   /** Call it once undici is listening. */
   start(): void {
     const socket = this.#socket;
-    socket.on("data", (bytes: Buffer) => this.#receive(bytes));
+    readDirectly(socket, (bytes) => this.#receive(bytes));
     // Held open until the parser has had all that came before the end.
     socket.allowHalfOpen = true;
     socket.on("end", () => {
@@ -66,7 +68,7 @@ export class Http1Transport extends EventEmitter {
       if (this.#ended) setImmediate(() => unread.length > 0 || this.#end());
       return null;
     }
-    const bytes = unread.length === 1 ? (unread.pop() as Buffer) : Buffer.concat(unread.splice(0));
+    const bytes = this.#atStatusLine && unread.length > 1 ? Buffer.concat(unread.splice(0)) : takeJoined(unread);
     const length = this.#atStatusLine ? this.#readyLength(bytes) : bytes.length;
     if (length === bytes.length) return bytes;
     unread.push(bytes.subarray(length));
@@ -102,6 +104,10 @@ export class Http1Transport extends EventEmitter {
   /** An origin's last words, such as a 413 before a reset, are still to be parsed. */
   get destroyed(): boolean {
     return this.#dropped || (this.#socket.destroyed && this.#untold === 0);
+  }
+
+  get readableLength(): number {
+    return this.#unread.reduce((size, { length }) => size + length, this.#socket.readableLength);
   }
 
   get errored(): Error | null {

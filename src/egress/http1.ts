@@ -124,7 +124,7 @@ class Http1Call implements Dispatcher.DispatchHandler {
     this.#remaining = contentLength(headers);
     this.#endsAtClose = this.#remaining === undefined && !header(headers, "transfer-encoding");
     this.#channel = isBodiless(this.#request.method, status) ? undefined : new Channel(resume);
-    if (this.#channel) this.#channel.feeder = this.#connection.link.socket;
+    if (this.#channel) this.#channel.feeder = this.#connection.transport;
     this.#resolve({ status, statusText, headers, body: this.#channel });
     return true;
   }

@@ -7,8 +7,8 @@ import { dial, type Link, type Route } from "./dial.ts";
 import type { Http1Connection } from "./http1.ts";
 import { Http2Connection } from "./http2.ts";
 import { readOnAfterFailedWrite } from "./last-word.ts";
-import type { SessionSlot } from "./socket.ts";
 import { relayBothWays } from "./switched.ts";
+import type { SessionSlot } from "./tls.ts";
 
 type Connection = Http1Connection | Http2Connection;
 

@@ -1,7 +1,7 @@
-import { connect, isIP, isIPv6, type Socket } from "node:net";
-import { type SecureContext, connect as startTls, type TLSSocket } from "node:tls";
+import { connect, isIPv6, type Socket } from "node:net";
 import type { Cancellation } from "../http/cancellation.ts";
 import type { CheckedAddress } from "./checked.ts";
+import { connectSecurely, type TlsSettings } from "./tls.ts";
 
 /** RFC 8305, section 5. */
 const ATTEMPT_DELAY_MS = 250;
@@ -13,8 +13,16 @@ export interface Dialled {
   readonly address: CheckedAddress;
 }
 
-/** Connects to whichever address answers first. A slow one keeps trying while the next is started. */
-export function race(addresses: readonly CheckedAddress[], port: number, stop: Cancellation): Promise<Dialled> {
+/**
+ * Connects to whichever address answers first. A slow one keeps trying while the next is started. With `tls`, the
+ * handshake has begun by then.
+ */
+export function race(
+  addresses: readonly CheckedAddress[],
+  port: number,
+  tls: TlsSettings | undefined,
+  stop: Cancellation,
+): Promise<Dialled> {
   const waiting = alternateFamilies(addresses).slice(0, MOST_ATTEMPTS);
   const trying = new Set<Socket>();
   let timer: NodeJS.Timeout | undefined;
@@ -28,13 +36,8 @@ export function race(addresses: readonly CheckedAddress[], port: number, stop: C
       clearTimeout(timer);
       const address = waiting.shift();
       if (!address) return;
-      const socket = connect({
-        host: address,
-        port,
-        noDelay: true,
-        keepAlive: true,
-        keepAliveInitialDelay: KEEP_ALIVE_MS,
-      });
+      const to = { host: address, port };
+      const socket = tls ? connectSecurely(to, tls) : connect(to);
       trying.add(socket);
       socket.on("error", (error) => {
         if (!trying.delete(socket)) return;
@@ -44,6 +47,7 @@ export function race(addresses: readonly CheckedAddress[], port: number, stop: C
       socket.once("connect", () => {
         trying.delete(socket);
         dropOthers();
+        socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS);
         stop.onCancel(() => socket.destroy());
         resolve({ socket, address });
       });
@@ -61,41 +65,4 @@ function alternateFamilies(addresses: readonly CheckedAddress[]): CheckedAddress
   const leading = addresses.filter((address) => isIPv6(address) === isIPv6(addresses[0] ?? ""));
   const others = addresses.filter((address) => !leading.includes(address));
   return addresses.flatMap((_, i) => [...leading.slice(i, i + 1), ...others.slice(i, i + 1)]);
-}
-
-/** The TLS session of one pool, which no other pool resumes. */
-export interface SessionSlot {
-  session: Buffer | undefined;
-}
-
-export interface TlsSettings {
-  /** The name or address that the certificate must be for. */
-  readonly host: string;
-  readonly context: SecureContext;
-  readonly protocols: string[];
-  readonly slot?: SessionSlot;
-}
-
-export function secure(socket: Socket, { host, context, protocols, slot }: TlsSettings): Promise<TLSSocket> {
-  return new Promise((resolve, reject) => {
-    const tls = startTls({
-      socket,
-      host,
-      servername: isIP(host) ? undefined : host,
-      secureContext: context,
-      ALPNProtocols: protocols,
-      session: slot?.session,
-      // Stated, or NODE_TLS_REJECT_UNAUTHORIZED in the environment would switch the check off.
-      rejectUnauthorized: true,
-    });
-    if (slot) {
-      tls.on("session", (session) => {
-        slot.session = session;
-      });
-    }
-    // After a bad record Node would keep the connection, and all that came after the record, for ever.
-    tls.on("error", (error) => tls.destroy(error));
-    tls.on("error", reject).once("close", () => reject(new Error("the connection closed")));
-    tls.once("secureConnect", () => resolve(tls));
-  });
 }

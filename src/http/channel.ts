@@ -1,10 +1,9 @@
 import type { Readable } from "node:stream";
 import { HIGH_WATER, noteGarbage } from "./buffers.ts";
+import { takeJoined } from "./join.ts";
 import { type Body, type Headers, NO_HEADERS } from "./message.ts";
 import { endOfTurn, inTurn } from "./turns.ts";
 
-/** Smaller pieces are joined. Copying larger ones costs more than passing them on singly. */
-const WORTH_ITS_OWN_READ = 48 * 1024;
 /** A piece this large is as a rule one TLS record or frame of many that have come together. */
 const LIKELY_FOLLOWED = 8 * 1024;
 /** After so many bytes a stream waits for its turn among all the large ones. */
@@ -15,7 +14,7 @@ const LARGE_STREAMS = Symbol("large streams");
 export class Channel implements Body {
   trailers: Headers = NO_HEADERS;
   /** The stream that feeds it, whose own buffer fills while it is paused. */
-  feeder: Readable | undefined;
+  feeder: Pick<Readable, "readableLength"> | undefined;
   readonly #resume: () => void;
   readonly #queue: Buffer[] = [];
   #size = 0;
@@ -99,11 +98,7 @@ export class Channel implements Body {
   }
 
   #take(): Buffer {
-    const queue = this.#queue;
-    const single = queue.length === 1 || this.#size >= queue.length * WORTH_ITS_OWN_READ;
-    const piece = single
-      ? ((queue.length === 1 ? queue.pop() : queue.shift()) as Buffer)
-      : Buffer.concat(queue.splice(0), this.#size);
+    const piece = takeJoined(this.#queue);
     this.#size -= piece.length;
     this.#readInTurn += piece.length;
     return piece;
