@@ -84,7 +84,7 @@ export function openChain({ folder, signingKey, settings, onError }: ChainOption
       while (owed.length > 0) {
         const written = writeSync(file.fd, owed);
         file.size += written;
-        owed = owed.subarray(written);
+        owed = written === owed.length ? NOTHING : owed.subarray(written);
       }
       return undefined;
     } catch (error) {

@@ -5,11 +5,12 @@ import type { Capture } from "./capture.ts";
 import { type AuditSettings, type Entry, openChain, WriteFailure } from "./chain.ts";
 import type { HopIntent, Intent, Outcome } from "./entries.ts";
 import type { Checkpoint } from "./format.ts";
-import { toJson } from "./json.ts";
 import { createTally } from "./tally.ts";
 
 const DEFAULT_SETTINGS: AuditSettings = { maxFileSize: 64 * 1024 * 1024, retention: undefined };
-const LAZY_MS = 20;
+const LAZY_MS = 100;
+/** More would outlive the young generation while they wait. */
+const MOST_OUTCOMES = 256;
 /** Leaves the disk some of the second within which a record is synced. */
 const CHECKPOINT_MS = 800;
 /** How many outcomes wait in memory for a full disk. */
@@ -30,9 +31,10 @@ export interface AuditLogOptions {
 export interface AuditLog {
   /**
    * Resolves once the kernel has the record. If it rejects, with `audit_unavailable`, the log has noted that refusal
-   * itself and ignores a later `end` or `refuse` for the exchange.
+   * itself and ignores a later `end` or `refuse` for the exchange. One that is `alone` is written at once, with no promise
+   * unless that fails.
    */
-  begin(intent: Intent, snapshot: Snapshot): Promise<void>;
+  begin(intent: Intent, snapshot: Snapshot, alone?: boolean): Promise<void> | undefined;
   hop(hop: HopIntent, snapshot: Snapshot): Promise<void>;
   /** Written within `LAZY_MS`. A capture is too large to wait in memory for a full disk, and is dropped then. */
   end(outcome: Outcome, capture?: Capture): void;
@@ -78,7 +80,8 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
     failure = error;
   }
 
-  function flush(): void {
+  /** Gives the refusal for those whose records could not be written. */
+  function flush(): Refused | undefined {
     const entries = queue;
     const waiting = batch;
     let written = 0;
@@ -93,10 +96,13 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
       chain.append(written ? entries.slice(written) : entries);
       if (entries.length > 0) failure = undefined;
       waiting?.settle();
+      return undefined;
     } catch (error) {
       fail(error as Error);
       salvage(entries, written + (error instanceof WriteFailure ? error.kept : 0));
-      waiting?.settle(unavailable((error as Error).message));
+      const refusal = unavailable((error as Error).message);
+      waiting?.settle(refusal);
+      return refusal;
     }
   }
 
@@ -122,11 +128,17 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
     return batch.written;
   }
 
+  function writeNow(entry: Queued): Promise<void> | undefined {
+    queue.push(entry);
+    const refusal = flush();
+    return refusal && Promise.reject(refusal);
+  }
+
   /** Nothing waits for an outcome, and many at once take less time each. */
   function queueOutcomes(): void {
     for (const outcome of outcomes) {
       if (failure && queue.length >= MAX_WAITING) lostOutcomes++;
-      else keep(`{"outcome":${toJson(outcome)}`);
+      else keep(`{"outcome":${JSON.stringify(outcome)}`);
     }
     outcomes = [];
   }
@@ -175,9 +187,10 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
   flush();
 
   return {
-    begin(intent, snapshot) {
-      const body = `{"intent":${toJson(intent)}`;
-      return writeSoon({ body, snapshot, kind: "intent", intent, code: "audit_unavailable" });
+    begin(intent, snapshot, alone) {
+      const body = `{"intent":${JSON.stringify(intent)}`;
+      const entry: Queued = { body, snapshot, kind: "intent", intent, code: "audit_unavailable" };
+      return alone && !closing ? writeNow(entry) : writeSoon(entry);
     },
     hop(hop, snapshot) {
       const body = `{"hop":${JSON.stringify(hop)}`;
@@ -186,7 +199,7 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
     end(outcome, capture) {
       if (turnedAway.size > 0 && turnedAway.delete(outcome.id)) return;
       if (capture && !failure) keep(`{"capture":${JSON.stringify(capture)}`);
-      outcomes.push(outcome);
+      if (outcomes.push(outcome) >= MOST_OUTCOMES) queueOutcomes();
       writeLater();
     },
     refuse(intent, outcome, snapshot) {
@@ -194,8 +207,8 @@ export function openAuditLog(options: AuditLogOptions): AuditLog {
       const code = outcome.code ?? intent.code;
       if (failure || !tally.admits(intent, options.refusalsPerSecond())) return tally.count(intent, code);
       const body = `{"intent":${JSON.stringify(intent)},"outcome":${JSON.stringify(outcome)}`;
-      queue.push({ body, snapshot, kind: "refusal", intent, code });
-      writeLater();
+      // If the write fails, it is counted instead.
+      writeSoon({ body, snapshot, kind: "refusal", intent, code }).catch(() => {});
     },
     writable: () => !failure,
     close() {

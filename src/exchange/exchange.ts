@@ -54,7 +54,8 @@ export async function exchange(gateway: Gateway, request: AgentRequest, reply: R
 
     // Record. No record, no request.
     if (grant.capture) journal.startCapture(request, gateway.budget);
-    await journal.begin();
+    const recording = journal.begin(alone);
+    if (recording) await recording;
 
     // Bind to one generation of one record; strip, inject, send and follow.
     let sender = (gateway.playback ?? openLiveSender)(passage, grant);

@@ -98,13 +98,13 @@ export class Journal implements Redaction {
   }
 
   /** Resolves once the first decision is in the log. */
-  begin(): Promise<void> {
+  begin(alone = false): Promise<void> | undefined {
     this.#begun = true;
-    return this.#gateway.log.begin(this.#intent(), this.#setup.snapshot);
+    return this.#gateway.log.begin(this.#intent(), this.#setup.snapshot, alone);
   }
 
   /** The same for a call of Postern's own, which its record allows and no rule. */
-  beginOwn(credential: string | undefined): Promise<void> {
+  beginOwn(credential: string | undefined): Promise<void> | undefined {
     this.decision = { ...this.#undecided(undefined), verdict: "allow", credential };
     return this.begin();
   }

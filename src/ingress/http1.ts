@@ -17,6 +17,7 @@ import type { Refusal } from "../rules/refusal.ts";
 import { accept, badRequest } from "./accept.ts";
 import type { Connection } from "./connection.ts";
 
+const SMALL_BODY = 4096;
 const NOT_IN_A_REASON = /[^\t -~\x80-\xff]/;
 
 /** Serves one HTTP/1 request. A `100 Continue` is sent only when the body is wanted, so a refusal comes before it. */
@@ -76,7 +77,9 @@ class Http1Reply implements Reply {
     const trailers = body?.trailers;
     if (trailers?.length) this.#res.addTrailers(pairs(trailers));
     this.#flushed = true;
-    this.#res.end(last);
+    // As text, a small body joins the head, which spares Node a buffer and TLS a copy.
+    if (last && last.length <= SMALL_BODY) this.#res.end(last.toString("latin1"), "latin1");
+    else this.#res.end(last);
   }
 
   static #flush(reply: Http1Reply): void {

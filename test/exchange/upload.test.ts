@@ -29,6 +29,15 @@ function uploadOf({ pieces, ...given }) {
 
 const readAll = (upload) => readWhole(upload.open(), Number.POSITIVE_INFINITY);
 
+it("hashes large and small pieces in any order", async () => {
+  const [small, large] = [Buffer.alloc(10, 1), Buffer.alloc(20_000, 2)];
+  for (const pieces of [[large], [large, small], [small, large, small]]) {
+    const { upload, bytes } = uploadOf({ pieces });
+    await readAll(upload);
+    expect(upload.sha256()).toBe(createHash("sha256").update(bytes).digest("hex"));
+  }
+});
+
 it("passes on, counts and hashes every byte, whatever it can keep", async () => {
   const property = fc.asyncProperty(cases, async (given) => {
     const { upload, bytes, expectAllGivenBack } = uploadOf(given);
