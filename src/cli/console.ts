@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { setFlagsFromString } from "node:v8";
 import ipaddr from "ipaddr.js";
 import { isUnreadable } from "../audit/source.ts";
 import { logRoutes } from "../console/api.ts";
@@ -33,8 +32,6 @@ const LOOK_EVERY_MS = 250;
 export async function serveConsole(options: ConsoleOptions): Promise<number> {
   const listen = loopbackEndpoint(options.listen ?? "127.0.0.1:0");
   tuneHeap();
-  // The index lives as long as the console, and V8 would leave room for three times as much garbage beside it.
-  setFlagsFromString("--heap-growing-percent=30");
   const running = new AbortController();
   try {
     // A wrong --key is told now, not in the page.

@@ -10,6 +10,8 @@ let growing = true;
 export function tuneHeap(): void {
   // A busy moment would otherwise convince it that some of them live long, for good, at a third more CPU.
   setFlagsFromString("--no-allocation-site-pretenuring");
+  // It would leave room for three times as much garbage as there are live objects, and closed sockets hold more outside.
+  setFlagsFromString("--heap-growing-percent=30");
   // The largest size can be set only as Node starts, but growth can be stopped at any time.
   setInterval(() => {
     const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space")?.space_size ?? 0;

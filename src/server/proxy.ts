@@ -18,6 +18,7 @@ import { StateError } from "../state/errors.ts";
 import { openStateFolder } from "../state/folder.ts";
 import { loadAuditKey, loadFingerprintKey, loadTokenKey } from "../state/keys.ts";
 import { announcedListeners } from "../state/listeners.ts";
+import { tuneCompiler } from "./compiler.ts";
 import { tuneHeap } from "./heap.ts";
 import { loadAhead } from "./load-ahead.ts";
 import { openWatchedState } from "./outages.ts";
@@ -99,7 +100,8 @@ export async function startProxy(options: ProxyOptions): Promise<Service> {
   const sweep = (): void => gateway.open.sweep();
   const sweeper = setInterval(sweep, SWEEP_MS);
   watchRevocations(state, sweep);
-  const loaded = loadAhead(snapshot).catch(gateway.onFault);
+  // Only now, or it would spend its effort on code that runs once.
+  const loaded = loadAhead(snapshot).then(tuneCompiler, gateway.onFault);
   let drainUntil: number | undefined;
 
   return {
