@@ -13,13 +13,14 @@ it("starts new files by size and retires old ones by age, in a log that still te
     env: { NODE_OPTIONS: `--require ${tempFolder({ "clock.cjs": YESTERDAY })}/clock.cjs` },
   });
   const files = () => filesOf(join(proxy.state, "audit")).filter((file) => file.endsWith(".jsonl"));
-  const urlsOf = (day) => Array.from({ length: 20 }, (_, n) => `${api.url}/${day}/${n}`);
+  const urlsOf = (day) => Array.from({ length: 40 }, (_, n) => `${api.url}/${day}/${n}`);
   for (const url of urlsOf("yesterday")) await proxy.request(url);
+  await proxy.kill("SIGTERM");
   const old = files();
   expect(old.length).toBeGreaterThan(2);
 
   proxy.env.NODE_OPTIONS = "";
-  await proxy.restart();
+  await proxy.start();
   for (const url of urlsOf("today")) await proxy.request(url);
   await proxy.kill("SIGTERM");
   expect(files().filter((file) => old.includes(file))).toEqual([]);
