@@ -36,8 +36,9 @@ it("git pushes and clones", async () => {
   const root = tempFolder();
   await run("git", ["init", "--bare", "--initial-branch=main", join(root, "site.git")]);
   const origin = await startOrigin(gitBackend(root), { host: "git.test" });
-  // Past 1 MiB, git sends a push in chunks.
-  const content = randomBytes(3 << 20);
+  // Past 1 MiB, git sends a push in chunks. With libcurl 7.88 it can hang on one that ends at the edge of HTTP/2's
+  // window (https://github.com/git/git/pull/1608), and this size lies between two edges.
+  const content = randomBytes(1280 * 1024);
   const credential = { type: "basic", username: "x-access-token" };
   const { sh, home } = await startAgent([origin], { credential, files: { "work/data": content } });
   const git = (...args) =>
