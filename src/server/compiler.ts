@@ -5,7 +5,7 @@ const FLAGS = [
   "--invocation-count-for-turbofan=500",
   // The compiler before that one would then be used for moments, and takes 15 MiB.
   "--no-maglev",
-  // The path is many small functions. Compiled as a few large ones, a lone request costs 7% less.
+  // The path is many small functions. Compiled as a few large ones, a lone request costs about 7% less.
   "--max-inlined-bytecode-size=2000",
   "--max-inlined-bytecode-size-small=100",
   "--max-inlined-bytecode-size-cumulative=10000",
